@@ -1,0 +1,42 @@
+"""Learn the statistics of natural images by noise-contrastive estimation.
+
+Names load on first use, so that the commands that need no torch do not wait for it.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": ["DivergenceError", "ImstatsError"],
+    "data.extraction": ["make_patches"],
+    "data.patch_file": ["Patches", "load_patches"],
+    "data.settings": ["PatchSettings"],
+    "models.energy": ["EnergyModel"],
+    "models.model_file": ["load_model", "save_model"],
+    "sampling.noise": ["GaussianNoise", "SphereNoise"],
+    "estimation.objective": ["objectives", "solve_c"],
+    "estimation.settings": ["TrainSettings"],
+    "estimation.trainer": ["train"],
+    "analysis.normalisers": ["exact_log_z", "quadrature_log_z"],
+    "analysis.pooling": ["pooling_weights"],
+    "analysis.receptive_fields": ["optimal_stimuli", "pixel_filters"],
+    "plots.filters": ["plot_filters"],
+    "plots.learning": ["plot_learning"],
+    "plots.pooling": ["plot_pooling"],
+    "recipes.figures": ["save_figures"],
+    "recipes.fitting": ["start_model", "train_model"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'imstats' has no attribute {name!r}")
+    return getattr(import_module(f"imstats.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from imstats.cli import main
+
+main()

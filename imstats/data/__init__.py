@@ -1,0 +1,1 @@
+"""From image files to a patch file. Nothing here imports torch."""

@@ -1,0 +1,104 @@
+"""Turn images into whitened patches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from imstats.data import steps
+from imstats.data.collection import Collection
+from imstats.data.decoding import is_van_hateren
+from imstats.data.files import check_output
+from imstats.data.patch_file import write_patches
+from imstats.data.positions import Part, level_variance
+from imstats.data.preprocessing import Preprocessing
+from imstats.data.settings import PatchSettings
+from imstats.data.sources import find_images
+from imstats.errors import require
+
+
+def make_patches(
+    images: str | Path | Sequence[str | Path],
+    output: str | Path,
+    settings: PatchSettings | None = None,
+    report: Callable[[str, str], None] = lambda name, value: None,
+) -> None:
+    """Write a patch file from image files and folders; with none, from scikit-image's photographs.
+
+    `report` is told each step's name and what it does. Memory holds one image and one chunk of
+    patches at a time: a first pass counts positions, a second fits the whitening, a third writes.
+    """
+    images = [images] if isinstance(images, str | Path) else images
+    paths, other_files = find_images(images)
+    check_output(Path(output), paths)
+    settings = _with_defaults_for(paths, settings or PatchSettings())
+    assert settings.downsample and settings.intensity
+    image_steps = (
+        steps.Gamma(float(settings.gamma)),
+        steps.Downsample(settings.downsample),
+        steps.Intensity(settings.intensity),
+        steps.Standardise(),
+    )
+    collection = Collection(paths, image_steps, settings)
+    collection.passed_over["files that are not images"] = other_files
+    patch_steps = (steps.RemoveMean(), _fit_whitening(collection, settings.dim))
+    preprocessing = Preprocessing(
+        (settings.size, settings.size, 1),
+        image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
+        level_variance(collection.level),
+    )
+    fit, holdout, validation = counts = collection.quota.sum(axis=0).tolist()
+    write_patches(
+        Path(output),
+        ((part, preprocessing.encode(x), places) for part, x, places in collection.chunks(*Part)),
+        counts,
+        preprocessing,
+        asdict(settings) | {"validation": validation},
+        _source_table(collection),
+    )
+
+    origin = "" if images else " photographs from scikit-image; these are not the paper's data"
+    report("images", f"{len(collection.sources):,}{origin}")
+    for reason, count in (+collection.passed_over).items():
+        report("passed over", f"{reason}: {count:,}")
+    for step in preprocessing.steps:
+        if isinstance(step, steps.RemoveMean):
+            report("variance cut", f"{settings.variance_cut:g} (share of positions left out)")
+        report(step.kind.replace("_", " "), str(step))
+    report("train", f"{fit + holdout:,} patches, of which {holdout:,} are held out for stopping")
+    report("validation", f"{validation:,} patches from separate {settings.split}")
+
+
+def _with_defaults_for(paths: Sequence[Path], settings: PatchSettings) -> PatchSettings:
+    """Van Hateren's files are linear in light; ordinary ones are already compressed by a gamma."""
+    kinds = {is_van_hateren(path) for path in paths}
+    require(
+        len(kinds) == 1 or (settings.intensity and settings.downsample),
+        "van Hateren's files and ordinary images have different defaults: "
+        "to mix them, give --intensity and --downsample",
+    )
+    linear = kinds.pop()
+    return replace(
+        settings,
+        intensity=settings.intensity or ("log" if linear else "none"),
+        downsample=settings.downsample or (2 if linear else 1),
+    )
+
+
+def _fit_whitening(collection: Collection, dim: int) -> steps.Whiten:
+    pixels, count = collection.settings.size**2, collection.settings.count
+    total, products = np.zeros(pixels), np.zeros((pixels, pixels))
+    for _, patches, _ in collection.chunks(Part.FIT, Part.HOLDOUT):
+        centred = steps.RemoveMean()(patches.astype(np.float64))
+        total += centred.sum(axis=0)
+        products += centred.T @ centred
+    mean = total / count
+    return steps.Whiten.from_moments(mean, products / count - np.outer(mean, mean), dim)
+
+
+def _source_table(collection: Collection) -> dict[str, np.ndarray]:
+    # Names only: a shared file should not tell where its maker keeps things.
+    names = [source.path.name.encode(errors="replace").decode() for source in collection.sources]
+    digests = [source.sha256 for source in collection.sources]
+    return {"name": np.array(names), "sha256": np.array(digests)}

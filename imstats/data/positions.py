@@ -1,0 +1,78 @@
+"""Where patches may lie: which part of the data a position serves, and whether it has contrast.
+
+A position is the top left pixel of a patch. Contrast is kept as a level, a fine logarithmic bin
+of the patch's variance, so that a histogram counts exactly the positions that pass a cut.
+"""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+LEVELS_PER_OCTAVE = 32
+FLAT_VARIANCE = 2.0**-20  # of a standardised image; patches below it are level 0 and never used
+LEVEL_COUNT = 28 * LEVELS_PER_OCTAVE
+
+
+class Part(IntEnum):
+    FIT = 0  # training patches that give gradients
+    HOLDOUT = 1  # training patches that decide when to stop
+    VALIDATION = 2  # only reported
+
+
+def region_columns(width: int, size: int) -> list[np.ndarray]:
+    """For each part, the columns at which its patches may start. No two parts share a pixel.
+
+    Validation takes the middle fifth of the image, and the holdout a strip at the right edge.
+    """
+    strip = size - 1 + max(1, width // 20)
+    middle = max(strip, width // 5)
+    left = (width - middle + 1) // 2
+    holdout = max(width - strip, left + middle)
+
+    def starts(first: int, end: int) -> np.ndarray:
+        return np.arange(first, end - size + 1) if first >= 0 else np.arange(0)
+
+    fit = np.concatenate([starts(0, left), starts(left + middle, holdout)])
+    return [fit, starts(holdout, width), starts(left, left + middle)]
+
+
+def whole_image_columns(width: int, size: int) -> list[np.ndarray]:
+    """As `region_columns`, for an image that serves the first part alone."""
+    return [np.arange(width - size + 1 if part == Part.FIT else 0) for part in Part]
+
+
+def image_parts(count: int, rng: np.random.Generator) -> list[Part]:
+    """Give a fifth of the images to validation and a twentieth to the holdout."""
+    reserved = [Part.VALIDATION] * max(1, count // 5) + [Part.HOLDOUT] * max(1, count // 20)
+    parts = reserved + [Part.FIT] * (count - len(reserved))
+    return [parts[index] for index in rng.permutation(count)]
+
+
+def contrast_levels(image: np.ndarray, size: int) -> np.ndarray:
+    """The level of every position, of shape (height − size + 1, width − size + 1)."""
+    height, width = image.shape
+    positions = np.s_[: height - size + 1, : width - size + 1]
+    exact = image.astype(np.float64)  # the variance of a flat patch is a difference of equals
+    mean = cv2.blur(exact, (size, size), anchor=(0, 0))[positions]
+    power = cv2.blur(np.square(exact, out=exact), (size, size), anchor=(0, 0))[positions]
+    relative = ((power - mean**2) / FLAT_VARIANCE).astype(np.float32)
+    levels = LEVELS_PER_OCTAVE * np.log2(np.maximum(relative, 1))
+    return np.minimum(levels, LEVEL_COUNT - 1).astype(np.uint16)
+
+
+def lowest_level(histogram: np.ndarray, variance_cut: float) -> int:
+    """The highest level, above flat, that drops at most the share `variance_cut` of positions."""
+    below_next = np.cumsum(histogram)
+    return max(1, int(np.searchsorted(below_next, variance_cut * below_next[-1], side="right")))
+
+
+def level_variance(level: int) -> float:
+    return FLAT_VARIANCE * 2 ** (level / LEVELS_PER_OCTAVE)
+
+
+def apportion(total: int, room: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Share `total` in proportion to `room`, rounding at random and exceeding no room."""
+    edges = np.cumsum([0, *room]).astype(object)  # Python integers: the products pass 2⁶³
+    offset = int(rng.integers(edges[-1]))
+    return np.diff((edges * total + offset) // edges[-1]).astype(np.int64)

@@ -1,0 +1,61 @@
+"""The way from pixels to a model's coordinates and back, as patch and model files store it."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+
+from imstats.data.hdf5 import Tree
+from imstats.data.steps import STEPS, PatchStep, Sphere, Step, Whiten, apply_steps
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    shape: tuple[int, int, int]  # a patch's height, width and channels
+    steps: tuple[Step, ...]
+    min_variance: float  # patches of a standardised image with less were not sampled
+
+    @property
+    def whiten(self) -> Whiten:
+        return next(step for step in self.steps if isinstance(step, Whiten))
+
+    @property
+    def sphere(self) -> bool:
+        return any(isinstance(step, Sphere) for step in self.steps)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two files exactly when their coordinates mean the same."""
+        digest = hashlib.sha256(repr(self.shape).encode())
+        for step in self.steps:
+            digest.update(step.kind.encode())
+            for value in asdict(step).values():
+                is_text = isinstance(value, str)
+                digest.update(value.encode() if is_text else np.asarray(value, "<f8").tobytes())
+        return digest.hexdigest()[:16]
+
+    def encode(self, patches: np.ndarray) -> np.ndarray:
+        """Patches of a prepared image, (count, pixels), as coordinates, (count, dim)."""
+        return apply_steps(tuple(s for s in self.steps if isinstance(s, PatchStep)), patches)
+
+    def to_pixels(self, x: np.ndarray) -> np.ndarray:
+        """V⁻x (Eq. 23), of shape (count, height, width), up to each patch's mean and contrast."""
+        return (x @ self.whiten.dewhitening.T).reshape(-1, *self.shape[:2])
+
+    def to_tree(self) -> Tree:
+        return {
+            "shape": self.shape,
+            "min_variance": self.min_variance,
+            "fingerprint": self.fingerprint,
+            "steps": {step.kind: {"order": i} | asdict(step) for i, step in enumerate(self.steps)},
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        steps = {
+            fields.pop("order"): STEPS[kind](**fields) for kind, fields in tree["steps"].items()
+        }
+        return cls(
+            tuple(tree["shape"]), tuple(steps[i] for i in sorted(steps)), tree["min_variance"]
+        )

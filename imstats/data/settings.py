@@ -1,0 +1,56 @@
+"""The choices behind a patch file. The defaults are the paper's."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from imstats.errors import require, require_positive, require_seed
+
+IntensityName = Literal["log", "none"]
+SplitName = Literal["regions", "images"]
+
+DEFAULT_VALIDATION = 20_000
+MAX_SIZE = 100  # the covariance and its eigenvectors take size⁴ numbers each
+
+
+@dataclass(frozen=True)
+class PatchSettings:
+    """See docs/patches.md. `intensity` and `downsample` default by the kind of image file."""
+
+    size: int = 25
+    dim: int = 160
+    count: int = 160_000
+    validation: int | None = None  # DEFAULT_VALIDATION, or all there are if that is fewer
+    intensity: IntensityName | None = None
+    gamma: float = 1.0
+    downsample: int | None = None
+    variance_cut: float = 0.5
+    sphere: bool = True
+    split: SplitName = "regions"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(
+            dim=self.dim,
+            count=self.count,
+            validation=self.validation,
+            gamma=self.gamma,
+            downsample=self.downsample,
+        )
+        require_seed(self.seed)
+        require(2 <= self.size <= MAX_SIZE, f"size must be from 2 to {MAX_SIZE}, not {self.size}")
+        require(
+            0 <= self.variance_cut < 1,
+            f"the variance cut must be at least 0 and below 1, not {self.variance_cut}",
+        )
+        require(self.intensity in (None, *get_args(IntensityName)), "intensity must be log or none")
+        require(self.split in get_args(SplitName), "split must be regions or images")
+        require(self.dim >= 3 or not self.sphere, "the sphere needs a dim of at least 3")
+        require(
+            self.dim < self.size**2,
+            f"dim is {self.dim}, but {self.size}×{self.size} patches without their mean "
+            f"have rank {self.size**2 - 1} at most",
+        )
+        require(
+            self.dim < self.count,
+            f"dim is {self.dim}, but {self.count} patches have rank {self.count - 1} at most",
+        )

@@ -1,0 +1,154 @@
+"""The steps of preprocessing (Gutmann & Hyvärinen 2012, section 5.1).
+
+Image steps map a (height, width) array to another, and patch steps map patches, one a row.
+Each step prints as a line for the user, and its fields are what a file stores.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from imstats.errors import require
+
+
+@dataclass(frozen=True, eq=False)
+class Step(ABC):
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def __call__(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class ImageStep(Step):
+    pass
+
+
+class PatchStep(Step):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(ImageStep):
+    kind = "gamma"
+    exponent: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self.exponent == 1:
+            return values
+        require(values.min() >= 0, "it has negative values, which gamma cannot take")
+        return (values / (values.max() or 1)) ** self.exponent
+
+    def __str__(self) -> str:
+        return f"{self.exponent:g}" + (" (values as stored)" if self.exponent == 1 else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Downsample(ImageStep):
+    kind = "downsample"
+    factor: int
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        k = self.factor
+        height, width = (k * (length // k) for length in values.shape)
+        rows = np.sum([values[i:height:k, :width] for i in range(k)], axis=0)
+        return np.sum([rows[:, j::k] for j in range(k)], axis=0) / k**2
+
+    def __str__(self) -> str:
+        k = self.factor
+        return "1 (full resolution)" if k == 1 else f"{k} (means of {k}×{k} pixels)"
+
+
+@dataclass(frozen=True, eq=False)
+class Intensity(ImageStep):
+    kind = "intensity"
+    transform: str
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self.transform == "none":
+            return values
+        require(values.min() >= 0, "it has negative values, which have no logarithm")
+        # Zeros become the darkest level that was measured, whatever the file's scale.
+        darkest = values.min(where=values > 0, initial=values.max() or 1)
+        return np.log(np.maximum(values, darkest))
+
+    def __str__(self) -> str:
+        return self.transform
+
+
+class Standardise(ImageStep):
+    kind = "standardise"
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        centred = values - values.mean(dtype=np.float64)
+        return (centred / (centred.std() or 1)).astype(np.float32)
+
+    def __str__(self) -> str:
+        return "each image to mean 0 and variance 1"
+
+
+class RemoveMean(PatchStep):
+    kind = "remove_mean"
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values - values.mean(axis=1, keepdims=True)
+
+    def __str__(self) -> str:
+        return "of each patch"
+
+
+@dataclass(frozen=True, eq=False)
+class Whiten(PatchStep):
+    """x = V (patch − mean), with V = D^(−1/2) Eᵀ and its pseudoinverse V⁻ = E D^(1/2) (Eq. 23)."""
+
+    kind = "whiten"
+    mean: np.ndarray  # (pixels,)
+    whitening: np.ndarray  # V, (dim, pixels)
+    dewhitening: np.ndarray  # V⁻, (pixels, dim)
+    variance_kept: float
+
+    @classmethod
+    def from_moments(cls, mean: np.ndarray, covariance: np.ndarray, dim: int) -> Self:
+        variances, axes = np.linalg.eigh(covariance)
+        variances, axes = variances[::-1], axes[:, ::-1]
+        # Relative to the data's power, and well above what float32 pixels leave in a null space.
+        rank = int((variances > 1e-9 * (variances[0] + mean @ mean)).sum())
+        require(dim <= rank, f"dim is {dim}, but the training patches have rank {rank}")
+        axes, scales = axes[:, :dim], np.sqrt(variances[:dim])
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(dim)])  # eigh's signs vary
+        return cls(
+            mean.astype(np.float32),
+            (axes / scales).T.astype(np.float32, order="C"),
+            (axes * scales).astype(np.float32, order="C"),
+            float(variances[:dim].sum() / variances.sum()),
+        )
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) @ self.whitening.T
+
+    def __str__(self) -> str:
+        dim, pixels = self.whitening.shape
+        return f"{dim} of {pixels} dimensions keep {self.variance_kept:.1%} of the variance"
+
+
+class Sphere(PatchStep):
+    kind = "sphere"
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        centred = values - values.mean(axis=1, keepdims=True)
+        return centred / centred.std(axis=1, ddof=1, keepdims=True)  # Eq. 22
+
+    def __str__(self) -> str:
+        return "each patch to Σx = 0 and Σx² = n − 1"
+
+
+STEPS: dict[str, type[Step]] = {
+    step.kind: step for family in (ImageStep, PatchStep) for step in family.__subclasses__()
+}
+
+
+def apply_steps(steps: tuple[Step, ...], values: np.ndarray) -> np.ndarray:
+    for step in steps:
+        values = step(values) if values.size else values
+    return values

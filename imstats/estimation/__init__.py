@@ -1,0 +1,1 @@
+"""The NCE objective and the trainer that maximises it."""

@@ -1,0 +1,36 @@
+"""Where a fit runs, and in what precision it multiplies matrices."""
+
+import torch
+
+from imstats.errors import ImstatsError, require
+
+MIN_BFLOAT16_DIM = 32  # smaller products gain no speed for the precision that they lose
+
+
+def find_device(name: str) -> torch.device:
+    """Resolve `auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, colon, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or (colon and not index.isdecimal())):
+        raise ImstatsError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
+    if kind == "cpu":
+        return torch.device("cpu")
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    require(
+        int(index or 0) < count,
+        f"no GPU for --device {name}: PyTorch {torch.__version__} finds {count} CUDA devices",
+    )
+    return torch.device("cuda", int(index or 0))
+
+
+def uses_bfloat16(precision: str, device: torch.device, dim: int) -> bool:
+    """With `auto`, only where the hardware multiplies bfloat16 itself: emulation is slow."""
+    if precision != "auto":
+        return precision == "bfloat16"
+    if dim < MIN_BFLOAT16_DIM:
+        return False
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

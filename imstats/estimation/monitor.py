@@ -1,0 +1,71 @@
+"""Watch a run: score it, notice overfitting and divergence, and remember its best state."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from imstats.errors import DivergenceError
+from imstats.estimation.objective import chance_objective, objectives
+from imstats.models.energy import EnergyModel
+from imstats.sampling.noise import Points
+
+PATIENCE = 3  # checks in a row that must be worse than the best to count as overfitting
+MARGIN = 0.03  # and by this share of its J_T, for at full rate J_T wanders
+
+
+@dataclass(frozen=True)
+class Check:
+    step: int
+    c: float
+    objective: dict[str, float]  # J_T for each set of points, in float32
+
+
+class Monitor:
+    """Scores `sets` against one fixed sample of noise. Only "train" and "holdout" steer a run."""
+
+    def __init__(
+        self, model: EnergyModel, sets: Mapping[str, Points], noise: Points, nu: float
+    ) -> None:
+        self.model, self.sets, self.noise, self.nu = model, sets, noise, nu
+        self.checks: list[Check] = []
+        self.best: Check | None = None
+        self.best_state: dict[str, Tensor] = {}
+
+    def check(self, step: int) -> Check:
+        scores = objectives(self.model, self.sets, [self.noise], self.nu)
+        check = Check(step, self.model.c.item(), scores)
+        self.checks.append(check)
+        finite = all(torch.isfinite(parameter).all() for parameter in self.model.parameters())
+        if not (finite and math.isfinite(check.objective["train"])):
+            self._diverged("J_T or a parameter is no longer finite")
+        held = check.objective.get("holdout")
+        if held is not None and (self.best is None or held > self.best.objective["holdout"]):
+            self.best = check
+            self.best_state = {k: v.clone() for k, v in self.model.state_dict().items()}
+        return check
+
+    @property
+    def overfitting(self) -> bool:
+        """Whether the latest checks are all better than the best on train and worse on holdout."""
+        best, latest = self.best, self.checks[-PATIENCE:]
+        return best is not None and all(
+            check.step > best.step
+            and check.objective["train"] > best.objective["train"]
+            and check.objective["holdout"] < (1 + MARGIN) * best.objective["holdout"]
+            for check in latest
+        )
+
+    def require_sane_end(self) -> None:
+        """A run can also blow up to finite nonsense, far below both its start and chance."""
+        first, last = (self.checks[i].objective["train"] for i in (0, -1))
+        if last < 1.5 * min(first, chance_objective(self.nu)):
+            self._diverged(f"J_T fell from {first:.3g} to {last:.3g}")
+
+    def _diverged(self, sign: str) -> None:
+        raise DivergenceError(
+            f"training {self.model.name} diverged by step {self.checks[-1].step}: {sign}; "
+            "lower the learning rate"
+        )

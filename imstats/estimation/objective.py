@@ -1,0 +1,104 @@
+"""Noise-contrastive estimation: logistic regression of data against noise.
+
+With ν noise points for each datum, a point u is a datum with probability
+
+    h(u) = p_m(u) / (p_m(u) + ν p_n(u)) = sigmoid(ln p_m(u) − ln p_n(u) − ln ν),
+
+and the estimate maximises the log-likelihood of the labels (Gutmann & Hyvärinen 2012, Eq. 8),
+
+    J_T = mean_x ln h(x) + ν mean_y ln(1 − h(y)).
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import logsigmoid
+
+from imstats.models.energy import EnergyModel
+from imstats.sampling.noise import CHUNK_ROWS, Points
+
+RESAMPLING_FLOOR = 0.3  # of the mean h; it bounds the weights
+
+
+def logits(model: EnergyModel, points: Points, nu: float) -> Tensor:
+    """ln(h / (1 − h)) for each point."""
+    return model.log_prob(points.x) - points.log_noise - math.log(nu)
+
+
+def objective(
+    data_logits: Tensor, noise_logits: Tensor, nu: float, weights: Tensor | float = 1.0
+) -> Tensor:
+    """J_T, finite for all finite logits. `weights` of mean 1 correct for resampled noise."""
+    return logsigmoid(data_logits).mean() + nu * (weights * logsigmoid(-noise_logits)).mean()
+
+
+def chance_objective(nu: float) -> float:
+    """J_T of a model that equals the noise."""
+    return -math.log1p(nu) - nu * math.log1p(1 / nu)
+
+
+@torch.no_grad()
+def all_logits(model: EnergyModel, batches: Iterable[Points], nu: float) -> Tensor:
+    """`logits` for any number of points, a chunk at a time."""
+    chunks = (chunk for batch in batches for chunk in batch.split(CHUNK_ROWS))
+    return torch.cat([logits(model, chunk, nu) for chunk in chunks])
+
+
+def objectives(
+    model: EnergyModel, sets: Mapping[str, Points], noise: Iterable[Points], nu: float
+) -> dict[str, float]:
+    """J_T of each set of data, against the same noise."""
+    noise_logits = all_logits(model, noise, nu)
+    return {
+        name: objective(all_logits(model, [data], nu), noise_logits, nu).item()
+        for name, data in sets.items()
+    }
+
+
+def resampled_objective(
+    model: EnergyModel, data: Points, noise: Points, nu: float, kept: int, generator: Generator
+) -> Tensor:
+    """An unbiased estimate of J_T, and of its gradient, that differentiates `kept` noise points.
+
+    A noise point's gradient is proportional to h, which for most is near 0. So all are scored
+    without gradients, and those to differentiate are drawn in proportion to h plus a floor.
+    """
+    h = all_logits(model, [noise], nu).sigmoid()
+    priority = h + RESAMPLING_FLOOR * h.mean() + 1e-20
+    rows = _systematic_resample(priority, kept, generator)
+    both = Points(*map(torch.cat, zip(data, noise.take(rows), strict=True)))
+    data_logits, noise_logits = logits(model, both, nu).split([len(data.x), kept])
+    return objective(data_logits, noise_logits, nu, priority.mean() / priority[rows])
+
+
+def _systematic_resample(priority: Tensor, count: int, generator: Generator) -> Tensor:
+    # Integer sums are exact, so they are the same on every run; float sums on a GPU are not.
+    edges = (priority * (2**40 / priority.sum())).long().cumsum(dim=0)
+    offset = torch.rand((), generator=generator, device=priority.device)
+    marks = (torch.arange(count, device=priority.device) + offset) * (2**40 / count)
+    return torch.searchsorted(edges, marks.long(), right=True).clamp_(max=len(priority) - 1)
+
+
+@torch.no_grad()
+def solve_c(model: EnergyModel, data: Points, noise: Iterable[Points], nu: float) -> None:
+    """Set c to its best value for the other parameters, however far away that is.
+
+    J_T is concave in c, with slope mean_x (1 − h) − ν mean_y h, so bisection finds its top.
+    """
+    data_logits, noise_logits = all_logits(model, [data], nu), all_logits(model, noise, nu)
+    both = torch.cat([data_logits, noise_logits])
+    margin = abs(math.log(nu)) + 1
+    low, high = -both.max() - margin, -both.min() + margin
+    for _ in range(40):
+        shift = (low + high) / 2
+        # In logarithms, so that the sign is right even where every term underflows.
+        up = _log_mean_sigmoid(-data_logits - shift)
+        down = _log_mean_sigmoid(noise_logits + shift) + math.log(nu)
+        low, high = torch.where(up > down, shift, low), torch.where(up > down, high, shift)
+    model.c += (low + high) / 2
+
+
+def _log_mean_sigmoid(values: Tensor) -> Tensor:
+    return logsigmoid(values).logsumexp(dim=0) - math.log(len(values))

@@ -1,0 +1,46 @@
+"""The choices behind a fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from imstats.errors import require, require_positive, require_seed
+
+PrecisionName = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """How `train` climbs J_T. Rates are keyed by the names in `model.named_parameters()`.
+
+    ν weights the noise's term of J_T and does not set how much noise is drawn, so any ν costs
+    the same. A step scores `noise_batch` noise points and differentiates `noise_kept` of them.
+    """
+
+    nu: float = 10.0
+    steps: int = 2000
+    stop_early: bool = True  # cool down ahead of `steps` if the holdout gets worse
+    rate: float = 0.01  # for parameters that `rates` does not name
+    rates: Mapping[str, float] = field(default_factory=dict)
+    rotation_rates: Mapping[str, float] = field(default_factory=dict)
+    batch: int = 768
+    noise_batch: int = 1536
+    noise_kept: int = 384
+    check_every: int = 250
+    precision: PrecisionName = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(
+            nu=self.nu,
+            steps=self.steps,
+            rate=self.rate,
+            batch=self.batch,
+            noise_batch=self.noise_batch,
+            noise_kept=self.noise_kept,
+            check_every=self.check_every,
+        )
+        require_seed(self.seed)
+        require(
+            self.precision in get_args(PrecisionName), "precision must be auto, float32 or bfloat16"
+        )

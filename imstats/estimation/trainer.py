@@ -1,0 +1,101 @@
+"""Fit a model by noise-contrastive estimation, on minibatches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from imstats.errors import require
+from imstats.estimation.monitor import Check, Monitor
+from imstats.estimation.objective import objectives, solve_c
+from imstats.estimation.schedule import Schedule
+from imstats.estimation.settings import TrainSettings
+from imstats.estimation.stepper import Stepper
+from imstats.models.energy import EnergyModel
+from imstats.sampling.noise import Noise
+
+CHECK_POINTS = 20_000  # the most of each kind in a check
+FINAL_POINTS = 200_000  # the most of each kind behind the final c and J_T
+
+Progress = Callable[[Check, int], None]  # is told each check, and the step at which the run ends
+
+
+@dataclass(frozen=True)
+class Result:
+    model: EnergyModel
+    objective: dict[str, float]  # the final J_T of each set, against fresh noise
+    checks: list[Check]
+    stop_reason: str
+
+
+def train(
+    model: EnergyModel,
+    data: Tensor,
+    noise: Noise,
+    settings: TrainSettings,
+    *,
+    holdout: Tensor | None = None,
+    validation: Tensor | None = None,
+    progress: Progress = lambda check, end: None,
+) -> Result:
+    """Maximise J_T over the parameters of `model`, in place, on the device that holds `data`.
+
+    `data` is float32, (count, dim), in random order. `holdout` decides when to stop and which
+    state to keep. `validation` is only reported.
+    """
+    given = {"train": data, "holdout": holdout, "validation": validation}
+    points = {
+        name: noise.label(_usable(x, name, model)) for name, x in given.items() if x is not None
+    }
+    generator = torch.Generator(data.device).manual_seed(settings.seed)
+    watched = {name: p.first(CHECK_POINTS) for name, p in points.items()}
+    monitor = Monitor(model, watched, noise.sample(CHECK_POINTS, generator), settings.nu)
+    solve_c(model, watched["train"], [monitor.noise], settings.nu)
+
+    stepper = Stepper(model, points["train"], noise, settings, generator)
+    stop_reason = _climb(stepper, monitor, settings, progress)
+
+    # Steps leave c a little off, through their noise and through bfloat16.
+    final = {name: p.first(FINAL_POINTS) for name, p in points.items()}
+    solve_c(model, final["train"], noise.batches(FINAL_POINTS, generator), settings.nu)
+    scores = objectives(model, final, noise.batches(FINAL_POINTS, generator), settings.nu)
+    return Result(model, scores, monitor.checks, stop_reason)
+
+
+def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress: Progress) -> str:
+    schedule = Schedule(settings.steps // 2, settings.steps)
+    step = 0
+    progress(monitor.check(step), schedule.end)
+    while step < schedule.end:
+        stepper.step(schedule.rate_factor(step))
+        step += 1
+        if step % settings.check_every == 0 or step == schedule.end:
+            check = monitor.check(step)
+            if settings.stop_early and step < schedule.cool_from and monitor.overfitting:
+                schedule.cool_now(step)
+            progress(check, schedule.end)
+    monitor.require_sane_end()
+
+    reason = f"finished its schedule of {step:,} steps"
+    if step < settings.steps:
+        reason = (
+            f"the holdout J_T was falling at step {schedule.cool_from:,}, "
+            f"so it cooled down and ended at step {step:,} of {settings.steps:,}"
+        )
+    if monitor.best is not None and monitor.best.step < step:
+        monitor.model.load_state_dict(monitor.best_state)
+        reason += f"; kept step {monitor.best.step:,}, the best on the holdout"
+    return reason
+
+
+def _usable(x: Tensor, name: str, model: EnergyModel) -> Tensor:
+    require(
+        x.ndim == 2 and len(x) and x.shape[1] == model.dim,
+        f"the {name} data must have shape (count, {model.dim}), not {tuple(x.shape)}",
+    )
+    require(x.sum().isfinite(), f"the {name} data hold NaN or infinite values")
+    if model.sphere:
+        off = torch.stack([x.mean(dim=1), x.norm(dim=1) / (model.dim - 1) ** 0.5 - 1]).abs().max()
+        require(off < 1e-3, f"the {name} data do not lie on the sphere Σx = 0, Σx² = n − 1")
+    return x.float()

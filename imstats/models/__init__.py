@@ -1,0 +1,1 @@
+"""Unnormalised models, the parts that they are made of, and their file."""

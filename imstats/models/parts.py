@@ -1,0 +1,131 @@
+"""Filters, pooling and nonlinearities, which compose into the paper's image models.
+
+ica         Layered(Filters(W), Unpooled(), Laplace())
+one-layer   Layered(Filters(W), Squares(), Threshold(b))
+two-layer   Layered(Filters(W), Pooling(Q), Threshold(b))
+"""
+
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+
+class Part(nn.Module):
+    """A map from (batch, inputs) to (batch, outputs). Model files know it by `kind`."""
+
+    kind: ClassVar[str]
+    kinds: ClassVar[dict[str, type["Part"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Part.kinds[cls.kind] = cls
+
+    def arrays(self) -> dict[str, Tensor]:
+        """The constructor's arguments, which a model file stores."""
+        return self.state_dict()
+
+
+def _product(x: Tensor, weight: Tensor) -> Tensor:
+    # Under autocast the product is in bfloat16, and whatever follows it must not be.
+    return nn.functional.linear(x, weight).to(weight.dtype)
+
+
+def _square(x: Tensor) -> Tensor:
+    return x * x  # on a CPU, several times faster than a general power
+
+
+class Filters(Part):
+    """s_i = w_iᵀx, with the w_i in the rows of `weight`."""
+
+    kind = "filters"
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight.clone())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _product(x, self.weight)
+
+
+class Unpooled(Part):
+    """y_k = s_k."""
+
+    kind = "unpooled"
+
+    def forward(self, s: Tensor) -> Tensor:
+        return s
+
+
+class Squares(Part):
+    """y_k = s_k², which is pooling with Q = I."""
+
+    kind = "squares"
+
+    def forward(self, s: Tensor) -> Tensor:
+        return _square(s)
+
+
+class Pooling(Part):
+    """y_k = Σ_i Q_ki s_i² (Eq. 24). The parameter is √Q, which keeps Q ≥ 0."""
+
+    kind = "pooling"
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.root = nn.Parameter(weight.sqrt())
+
+    @property
+    def weight(self) -> Tensor:
+        """Q, of shape (units, filters)."""
+        return _square(self.root)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return {"weight": self.weight.detach()}
+
+    def forward(self, s: Tensor) -> Tensor:
+        return _product(_square(s), self.weight)
+
+
+class Laplace(Part):
+    """f(y) = −√2 |y|, the log-density of a Laplacian of variance 1, less its constant."""
+
+    kind = "laplace"
+    decays = True
+
+    def forward(self, y: Tensor) -> Tensor:
+        return -math.sqrt(2) * y.abs()
+
+
+class Threshold(Part):
+    """f(y) = f_th(ln(1 + y) + b), with f_th(u) = ln(1 + exp(4u)) / 4 (Fig. 10).
+
+    The paper's f_th is 0.003 lower, a constant that c absorbs.
+    """
+
+    kind = "threshold"
+
+    def __init__(self, bias: Tensor) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(bias.clone())
+
+    def forward(self, y: Tensor) -> Tensor:
+        gain = self.bias.exp()
+        exp_u = torch.addcmul(gain, gain, y)  # = exp(ln(1 + y) + b), which saves a logarithm
+        return 0.25 * _square(_square(exp_u)).log1p()
+
+
+class Layered(nn.Module):
+    """ln p⁰(x) = Σ_k f(y_k), with y = pooling(filters(x)). The layers may have any widths."""
+
+    def __init__(self, filters: Filters, pooling: Part, nonlinearity: Part) -> None:
+        super().__init__()
+        self.filters, self.pooling, self.nonlinearity = filters, pooling, nonlinearity
+
+    @property
+    def needs_sphere(self) -> bool:
+        """In Rⁿ, Z is finite only if f falls towards −∞."""
+        return not getattr(self.nonlinearity, "decays", False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.nonlinearity(self.pooling(self.filters(x))).sum(dim=-1)

@@ -1,0 +1,1 @@
+"""Models in, matplotlib Figures out."""

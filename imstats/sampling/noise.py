@@ -1,0 +1,122 @@
+"""Noise distributions p_n: samples that come with their log-density."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import torch
+from torch import Generator, Tensor
+
+from imstats.errors import require
+
+CHUNK_ROWS = 2048  # points that, with a model's outputs, fit in a processor's cache
+POOL_NUMBERS = 2**23
+
+
+class Points(NamedTuple):
+    x: Tensor  # (count, dim)
+    log_noise: Tensor  # ln p_n(x), (count,)
+
+    def take(self, rows: Tensor) -> "Points":
+        return Points(self.x[rows], self.log_noise[rows])
+
+    def first(self, count: int) -> "Points":
+        return Points(self.x[:count], self.log_noise[:count])
+
+    def split(self, rows: int) -> Iterator["Points"]:
+        return map(Points, self.x.split(rows), self.log_noise.split(rows))
+
+
+class Noise(ABC):
+    """A distribution that is a function of `dim` independent standard normal numbers."""
+
+    dim: int
+
+    @abstractmethod
+    def log_prob(self, x: Tensor) -> Tensor:
+        """ln p_n(x), of shape (count,)."""
+
+    @abstractmethod
+    def from_normal(self, z: Tensor) -> Points:
+        """Turn standard normal numbers, (dim, count), into samples. May overwrite `z`."""
+
+    def label(self, x: Tensor) -> Points:
+        return Points(x, self.log_prob(x))
+
+    def sample(self, count: int, generator: Generator) -> Points:
+        return self.from_normal(_normal(self.dim, count, generator))
+
+    def batches(self, count: int, generator: Generator) -> Iterator[Points]:
+        """`sample`, a chunk at a time."""
+        for start in range(0, count, CHUNK_ROWS):
+            yield self.sample(min(CHUNK_ROWS, count - start), generator)
+
+    def stream(self, count: int, generator: Generator) -> Callable[[], Points]:
+        """Return a source of batches that costs a fraction of what `sample` does.
+
+        Drawing normal numbers takes as long as the model's forward pass. So a pool of rows is
+        drawn once, and each batch picks `dim` distinct rows, in random order, as its coordinates.
+        """
+        pool = _normal(max(8 * self.dim, POOL_NUMBERS // count), count, generator)
+
+        def draw() -> Points:
+            rows = torch.randperm(len(pool), generator=generator, device=pool.device)
+            return self.from_normal(pool.index_select(0, rows[: self.dim]))
+
+        return draw
+
+
+def _normal(rows: int, columns: int, generator: Generator) -> Tensor:
+    return torch.randn(rows, columns, generator=generator, device=generator.device)
+
+
+class SphereNoise(Noise):
+    """Uniform on the points with Σx = 0 and Σx² = n − 1, a sphere in n − 1 dimensions (Eq. 22).
+
+    >>> round(SphereNoise(160).log_density, 3)
+    -225.038
+    """
+
+    def __init__(self, dim: int) -> None:
+        self.dim = dim
+        self.radius = math.sqrt(dim - 1)
+        half = (dim - 1) / 2
+        unit_area = math.log(2) + half * math.log(math.pi) - math.lgamma(half)
+        self.log_density = -unit_area - (dim - 2) * math.log(self.radius)
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        return x.new_full(x.shape[:1], self.log_density)
+
+    def from_normal(self, z: Tensor) -> Points:
+        z -= z.mean(dim=0)
+        z *= self.radius * (z * z).sum(dim=0).rsqrt()
+        return self.label(z.T)
+
+
+class GaussianNoise(Noise):
+    """N(mean, covariance) in Rⁿ."""
+
+    def __init__(self, mean: Tensor, covariance: Tensor) -> None:
+        self.dim = len(mean)
+        factor, failed = torch.linalg.cholesky_ex(covariance.double())
+        require(not failed, "the covariance of the noise is singular: use fewer dimensions")
+        self.mean, self.factor = mean.float(), factor.float()
+        self.log_peak = -factor.diagonal().log().sum().item() - self.dim / 2 * math.log(2 * math.pi)
+
+    @classmethod
+    def matching(cls, data: Tensor) -> Self:
+        """The Gaussian with the mean and covariance of `data`, (count, dim)."""
+        return cls(data.mean(dim=0), torch.atleast_2d(data.T.double().cov()))
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        centred = x - self.mean.to(x)
+        return self._log_density(
+            torch.linalg.solve_triangular(self.factor.to(x), centred.T, upper=False)
+        )
+
+    def from_normal(self, z: Tensor) -> Points:
+        return Points(torch.addmm(self.mean, z.T, self.factor.T), self._log_density(z))
+
+    def _log_density(self, z: Tensor) -> Tensor:
+        return self.log_peak - 0.5 * (z * z).sum(dim=0)
