@@ -59,7 +59,7 @@ class Collection:
             for part in parts:
                 columns = source.columns[part]
                 candidates = np.flatnonzero(passes[:, columns])
-                rng = np.random.default_rng([self.settings.seed, 1, index, part])
+                rng = np.random.default_rng([self.settings.seed, 1, int(index), part])
                 chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
                 for start in range(0, len(chosen), chunk):
                     row, which = np.divmod(chosen[start : start + chunk], len(columns))
@@ -78,7 +78,7 @@ class Collection:
         largest = (0, 0)
         for path in paths:
             grey = read_image(path)
-            digest = hashlib.sha256(np.ascontiguousarray(grey)).hexdigest()
+            digest = hashlib.sha256(np.ascontiguousarray(grey).data).hexdigest()
             if digest in sources:
                 self.passed_over["copies of another image"] += 1
                 continue

@@ -31,7 +31,7 @@ def region_columns(width: int, size: int) -> list[np.ndarray]:
     holdout = max(width - strip, left + middle)
 
     def starts(first: int, end: int) -> np.ndarray:
-        return np.arange(first, end - size + 1) if first >= 0 else np.arange(0)
+        return np.arange(max(first, 0), min(end, width) - size + 1)
 
     fit = np.concatenate([starts(0, left), starts(left + middle, holdout)])
     return [fit, starts(holdout, width), starts(left, left + middle)]

@@ -1,7 +1,8 @@
 """Watch a run: score it, notice overfitting and divergence, and remember its best state."""
 
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -33,10 +34,17 @@ class Monitor:
         self.checks: list[Check] = []
         self.best: Check | None = None
         self.best_state: dict[str, Tensor] = {}
+        self.seconds = 0.0
+
+    def score(self, sets: Mapping[str, Points], noise: Iterable[Points]) -> dict[str, float]:
+        started = time.perf_counter()
+        scores = objectives(self.model, sets, noise, self.nu)
+        self.seconds += time.perf_counter() - started
+        return scores
 
     def check(self, step: int) -> Check:
-        scores = objectives(self.model, self.sets, [self.noise], self.nu)
-        check = Check(step, self.model.c.item(), scores)
+        # Reading c first waits out a GPU's queue of steps, which is no part of scoring.
+        check = Check(step, self.model.c.item(), self.score(self.sets, [self.noise]))
         self.checks.append(check)
         finite = all(torch.isfinite(parameter).all() for parameter in self.model.parameters())
         if not (finite and math.isfinite(check.objective["train"])):

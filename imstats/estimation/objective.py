@@ -97,7 +97,7 @@ def solve_c(model: EnergyModel, data: Points, noise: Iterable[Points], nu: float
         up = _log_mean_sigmoid(-data_logits - shift)
         down = _log_mean_sigmoid(noise_logits + shift) + math.log(nu)
         low, high = torch.where(up > down, shift, low), torch.where(up > down, high, shift)
-    model.c += (low + high) / 2
+    model.c.add_((low + high) / 2)
 
 
 def _log_mean_sigmoid(values: Tensor) -> Tensor:

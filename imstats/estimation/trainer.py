@@ -8,7 +8,7 @@ from torch import Tensor
 
 from imstats.errors import require
 from imstats.estimation.monitor import Check, Monitor
-from imstats.estimation.objective import objectives, solve_c
+from imstats.estimation.objective import solve_c
 from imstats.estimation.schedule import Schedule
 from imstats.estimation.settings import TrainSettings
 from imstats.estimation.stepper import Stepper
@@ -27,6 +27,7 @@ class Result:
     objective: dict[str, float]  # the final J_T of each set, against fresh noise
     checks: list[Check]
     stop_reason: str
+    evaluation_seconds: float  # the part of the run that only measured J_T
 
 
 def train(
@@ -59,8 +60,8 @@ def train(
     # Steps leave c a little off, through their noise and through bfloat16.
     final = {name: p.first(FINAL_POINTS) for name, p in points.items()}
     solve_c(model, final["train"], noise.batches(FINAL_POINTS, generator), settings.nu)
-    scores = objectives(model, final, noise.batches(FINAL_POINTS, generator), settings.nu)
-    return Result(model, scores, monitor.checks, stop_reason)
+    scores = monitor.score(final, noise.batches(FINAL_POINTS, generator))
+    return Result(model, scores, monitor.checks, stop_reason, monitor.seconds)
 
 
 def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress: Progress) -> str:

@@ -44,8 +44,9 @@ def plot_pooling(model: EnergyModel, units: Sequence[int] | None = None) -> Figu
         for q in (pooling, rng.permuted(pooling, axis=1))
     )
     figure.suptitle(
-        f"Pooling in {model.name}. In the median unit, {np.median(needed):g} of {len(images)} weights "
-        f"hold 90% of the sum, and orientations spread by {spread:.0f}° ({shuffled:.0f}° if shuffled).",
+        f"Pooling in {model.name}. In the median unit, {np.median(needed):g} of {len(images)} "
+        f"weights hold 90% of the sum, and orientations spread by {spread:.0f}° "
+        f"({shuffled:.0f}° if shuffled).",
         parse_math=False,
         fontsize="medium",
     )

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from imstats.errors import require
 from imstats.estimation.settings import TrainSettings
 from imstats.models.parts import Filters, Laplace, Layered, Pooling, Squares, Threshold, Unpooled
-from imstats.recipes.starts import neighbour_pooling, random_pooling
+from imstats.recipes.starts import neighbour_pooling
 
 FILTERS = "density.filters.weight"
 POOLING = "density.pooling.root"
@@ -22,7 +22,9 @@ TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were c
 class Start:
     filters: Tensor  # rows of norm 1
     units: int
-    responses: Tensor | None  # of the filters to some data; None for a random start
+    data: Tensor  # a sample, from which to tell which filters belong together
+    sphere: bool
+    random: bool  # whether the filters are random, so that none belong together yet
     generator: Generator
 
 
@@ -51,7 +53,8 @@ class Recipe:
 
 
 def _ica(start: Start) -> Layered:
-    return Layered(Filters(0.5 * start.filters), Unpooled(), Laplace())
+    scale = 0.5 if start.sphere else 0.85
+    return Layered(Filters(scale * start.filters), Unpooled(), Laplace())
 
 
 def _one_layer(start: Start) -> Layered:
@@ -60,12 +63,11 @@ def _one_layer(start: Start) -> Layered:
 
 
 def _two_layer(start: Start) -> Layered:
-    if start.responses is None:
-        pooling = random_pooling(start.units, len(start.filters), start.generator)
-    else:
-        pooling = neighbour_pooling(start.responses, start.units, 12, start.generator)
+    neighbours, total = (1, 10) if start.random else (12, 50)
+    responses = start.data @ start.filters.T
+    pooling = neighbour_pooling(responses, start.units, neighbours, start.generator)
     bias = torch.full_like(pooling[:, 0], -4.4)
-    return Layered(Filters(start.filters), Pooling(50 * pooling), Threshold(bias))
+    return Layered(Filters(start.filters), Pooling(total * pooling), Threshold(bias))
 
 
 RECIPES = {

@@ -20,7 +20,7 @@ from imstats.recipes import starts
 from imstats.recipes.catalogue import Start, find_recipe
 from imstats.sampling.noise import GaussianNoise, SphereNoise
 
-RESPONSE_ROWS = 30_000
+SAMPLE_ROWS = 30_000
 
 
 def train_model(
@@ -105,8 +105,8 @@ def start_model(
     if init and init.name == name and not units:
         layers = deepcopy(layers_of(init)).to(data.device)
     else:
-        responses = None if random_start else data[:RESPONSE_ROWS] @ weight.T
-        layers = recipe.build(Start(weight, units or len(weight), responses, generator))
+        units, sample = units or len(weight), data[:SAMPLE_ROWS]
+        layers = recipe.build(Start(weight, units, sample, sphere, random_start, generator))
     model = EnergyModel(layers, dim, sphere=sphere, name=name, preprocessing=preprocessing)
     return model.to(data.device)
 

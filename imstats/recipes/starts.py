@@ -44,13 +44,9 @@ def neighbour_pooling(
     centres = torch.arange(units, device=responses.device) % filters
     nearest = together[centres].topk(min(neighbours, filters)).indices
     # No weight starts at 0, where the gradient of √Q vanishes.
-    weight = 0.01 * random_pooling(units, filters, generator)
+    weight = torch.rand(units, filters, generator=generator, device=generator.device)
+    weight *= 0.02 / filters
     return weight.scatter_(1, nearest, 1 / nearest.shape[1])
-
-
-def random_pooling(units: int, filters: int, generator: Generator) -> Tensor:
-    """Q with rows that sum to about 1."""
-    return torch.rand(units, filters, generator=generator, device=generator.device) * 2 / filters
 
 
 def _orthogonalise(weight: Tensor) -> Tensor:

@@ -1,0 +1,83 @@
+# make patches train figures [IMAGES=folder] [RUN=name] [DEVICE=cuda] [PYTHON=python3]
+# make test
+# The variables are described in docs/make.md.
+
+IMAGES =
+RUN = default
+DEVICE = auto
+MODELS = ica one-layer two-layer
+PATCH_OPTIONS =
+TRAIN_OPTIONS =
+PYTHON =
+
+.PHONY: all patches train figures test lint
+.NOTPARALLEL:  # one fit already uses every core
+.SUFFIXES:
+
+# Text as one word for the shell, whatever it holds.
+quote = '$(subst ','\'',$1)'
+
+ifneq ($(shell printf %s $(call quote,$(value RUN)) | grep -Ex '[A-Za-z0-9_][A-Za-z0-9_.-]*'),$(or $(value RUN),?))
+$(error RUN must be one name of letters, digits, dots, dashes and underscores)
+endif
+
+ifeq ($(PYTHON),)
+python := .venv/bin/python
+environment := .venv/installed
+else
+python := $(call quote,$(PYTHON))
+endif
+
+run := runs/$(RUN)
+patch_file := $(run)/patches.h5
+model_files := $(MODELS:%=$(run)/%.h5)
+figure_files := $(foreach kind,png pdf,figures/$(RUN)/learning.$(kind) \
+	$(MODELS:%=figures/$(RUN)/%-filters.$(kind)) \
+	$(patsubst %,figures/$(RUN)/%-pooling.$(kind),$(filter two-layer%,$(MODELS))))
+images := $(if $(value IMAGES),$(call quote,$(value IMAGES)))
+code = $(wildcard $(1:%=imstats/%/*.py))
+
+# A step depends on an empty file whose name is a checksum of its variables.
+stamp = $(run)/.$1-$(firstword $(shell { printf '%s\n' $(call quote,$2); $3 } | cksum))
+image_listing := $(if $(images),$(if $(PYTHON),$(python),python3) scripts/list_files.py $(images);)
+patches_stamp := $(call stamp,patches,$(PATCH_OPTIONS),$(image_listing))
+train_stamp := $(call stamp,train,$(DEVICE) $(TRAIN_OPTIONS))
+figures_stamp := $(call stamp,figures,$(MODELS))
+
+# A step that is neither a goal nor given a variable keeps what it made, so that a plain
+# `make figures` does not replace a run on your images by one on the default photographs.
+asked = $(or $(filter all $1,$(or $(MAKECMDGOALS),all)),$(strip $2),$(if $(wildcard $(run)/.$1-*),,new))
+
+all: patches train figures
+patches: $(patch_file)
+train: $(model_files)
+figures: $(figures_stamp)
+
+$(patch_file): $(if $(call asked,patches,$(images) $(PATCH_OPTIONS)),$(patches_stamp) $(call code,data)) | $(environment)
+	$(python) -m imstats patches $(PATCH_OPTIONS) -o $@ $(if $(images),-- $(images))
+
+$(model_files): $(run)/%.h5: $(patch_file) $(if $(call asked,train,$(filter-out auto,$(DEVICE)) $(TRAIN_OPTIONS)),$(train_stamp) $(call code,models sampling estimation recipes)) | $(environment)
+	$(python) -m imstats train $(patch_file) --model $* --device $(call quote,$(DEVICE)) $(TRAIN_OPTIONS) -o $@
+
+$(figures_stamp): $(model_files) $(call code,analysis plots recipes) $(figure_files) | $(environment)
+	$(python) -m imstats figures $(patch_file) $(model_files) -o figures/$(RUN)
+	@rm -f $(run)/.figures-* && touch $@
+
+# A missing figure counts as changed.
+$(figure_files):
+
+$(patches_stamp) $(train_stamp):
+	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@
+
+test: | $(environment)
+	$(python) -m pytest
+
+lint: | $(environment)
+	$(python) -m ruff check .
+	$(python) -m ruff format --check .
+	$(python) -m mypy
+
+.venv/installed: pyproject.toml constraints.txt
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,113 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from images import texture
+from PIL import Image
+
+import imstats
+from imstats import cli
+
+SMALL = ["--size", 8, "--dim", 12, "--count", 3000]
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Run the command in this process; return its exit message or status, and what it printed."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["imstats", *map(str, arguments)])
+        monkeypatch.setattr(signal, "signal", lambda *_: None)
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        return end.value.code, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(run, tmp_path):
+    def refused(cause, *arguments):
+        message, out, err = run(*arguments, "-o", tmp_path / "out" / "result.h5")
+        assert cause in message
+        assert "\n" not in message
+        assert (out, err) == ("", "")
+        assert not (tmp_path / "out").exists()
+
+    return refused
+
+
+def test_from_photographs_to_figures(run, tmp_path):
+    patches, model = tmp_path / "p.h5", tmp_path / "my model.h5"
+    status, out, _ = run("patches", *SMALL, "-o", patches)
+    assert status == 0
+    for words in ["not the paper's data", "intensity", "gamma", "downsample", "variance cut"]:
+        assert words in out
+    status, out, err = run("train", patches, "--steps", 30, "--nu", 2.5, "-o", model)
+    assert status == 0
+    assert "finished its schedule of 30 steps" in out
+    assert "30/30  validation J_T" in err
+    assert imstats.load_model(model).history["settings"]["nu"] == 2.5
+    assert run("figures", patches, model, "-o", tmp_path / "f")[0] == 0
+    names = ["learning", "my model-filters", "my model-pooling"]
+    assert sorted(path.name for path in (tmp_path / "f").iterdir()) == [
+        f"{n}.{k}" for n in names for k in ("pdf", "png")
+    ]
+
+
+def test_off_the_sphere_only_ica_is_fitted(run, refused, tmp_path):
+    patches = tmp_path / "p.h5"
+    run("patches", *SMALL, "--no-sphere", "-o", patches)
+    _, out, _ = run("train", patches, "--model", "ica", "--steps", 30, "-o", tmp_path / "m.h5")
+    assert "ĉ + ln Z" in out
+    for name in ("one-layer", "two-layer"):
+        refused("no finite Z off the sphere", "train", patches, "--model", name)
+
+
+def test_mistakes_with_images(refused, tmp_path, image_folder):
+    folder = tmp_path / "images"
+    refused("no image or folder at", "patches", folder)
+    folder.mkdir()
+    refused("no images in", "patches", folder)
+    Image.fromarray(texture(0, (20, 20))).save(folder / "a.png")
+    refused("too small for 25×25 patches", "patches", folder)
+    (folder / "b.png").write_text("not a picture")
+    refused("b.png: it is damaged or not an image", "patches", folder)
+    refused("rank 63", "patches", image_folder, "--size", 8)
+
+
+def test_mistakes_with_models(refused, patch_file, other_patch_file, model_file, image_folder):
+    refused("no GPU", "train", patch_file, "--device", "cuda:99")
+    refused("no model 'deep'", "train", patch_file, "--model", "deep")
+    refused("nu must be above 0", "train", patch_file, "--nu", 0)
+    refused("not a patch file", "train", model_file)
+    refused("not an imstats patch file", "train", image_folder / "0.png")
+    refused("another whitening", "figures", other_patch_file, model_file)
+
+
+def test_a_diverged_run_saves_nothing(run, patch_file, tmp_path):
+    arguments = ["--steps", 20, "--rate-scale", 1e20, "-o", tmp_path / "m.h5"]
+    assert "diverged" in run("train", patch_file, *arguments)[0]
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_output_is_checked_before_the_work(run, patch_file):
+    assert "also an input" in run("train", patch_file, "-o", patch_file)[0]
+    assert "cannot write" in run("train", patch_file, "-o", patch_file / "m.h5")[0]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["patches", *SMALL, "-o", "p.h5"]])
+def test_torch_is_not_imported_without_need(tmp_path, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "imstats", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": imstats.__path__[0] + "/.."}
+    done = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+    )
+    assert "typer" in done.stderr
+    assert "torch" not in done.stderr
+
+
+def test_every_public_name_exists():
+    assert all(getattr(imstats, name).__name__ == name for name in imstats.__all__)

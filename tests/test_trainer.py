@@ -1,0 +1,170 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from planted import MIXING, asymptotic_covariance, ica, planted
+from scipy.optimize import linear_sum_assignment
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import imstats
+from imstats import DivergenceError, ImstatsError
+from imstats.estimation.devices import find_device, uses_bfloat16
+from imstats.estimation.objective import chance_objective
+from imstats.estimation.optimiser import RotatingAdam
+from imstats.estimation.stepper import Stepper
+from imstats.models.parts import Filters
+from imstats.recipes.catalogue import FILTERS, RECIPES
+
+
+def same_parameters(a, b):
+    return all(map(torch.equal, a.parameters(), b.parameters()))
+
+
+def test_a_planted_mixing_matrix_is_recovered(generator, device):
+    count, nu = 20_000, 10
+    truth, data = planted("ica", 3, False, count, generator)
+    model = imstats.EnergyModel(ica(torch.randn(3, 3, generator=generator)), 3).to(device)
+    noise = imstats.GaussianNoise.matching(data.to(device))
+    settings = imstats.TrainSettings(nu=nu, steps=1500, rotation_rates={FILTERS: 0.01})
+    imstats.train(model, data.to(device), noise, settings)
+
+    found = model.density.filters.weight.detach().cpu()
+    _, order = linear_sum_assignment((found @ MIXING).abs().T, maximize=True)
+    found = found[order] * (found[order] @ MIXING).diagonal().sign()[:, None]
+    covariance, _ = asymptotic_covariance(truth, noise, nu)
+    errors = (covariance.diagonal()[1:].reshape(3, 3) / count).sqrt()
+    assert ((found - MIXING.inverse()).abs() < 4 * errors).all()
+
+
+def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
+    target = torch.linalg.matrix_exp((a := 0.3 * torch.randn(8, 8, generator=generator)) - a.T)
+    filters = Filters(torch.eye(8))
+    optimiser = RotatingAdam(filters, {"weight": 0.0}, {"weight": 0.02})
+    for step in range(400):
+        (filters.weight * target).sum().backward()
+        optimiser.step(1 - step / 400)
+    torch.testing.assert_close(filters.weight, target, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_each_model_learns_and_repeats_for_its_seed(patches, device, name):
+    first, again, other = (
+        imstats.train_model(name, patches, steps=200, seed=seed, device=str(device))
+        for seed in (1, 1, 2)
+    )
+    assert first.checks[-1].objective["validation"] > first.checks[0].objective["validation"]
+    assert first.objective["validation"] > chance_objective(10)
+    assert same_parameters(first.model, again.model)
+    assert not same_parameters(first.model, other.model)
+
+
+def test_training_leaves_global_random_state_alone(patches):
+    before = torch.get_rng_state()
+    imstats.train_model("two-layer", patches, steps=2, device="cpu")
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_validation_has_no_say(patches, device):
+    changed = dataclasses.replace(patches, validation=patches.validation[:99, ::-1].copy())
+    a, b = (
+        imstats.train_model("ica", p, steps=300, device=str(device)) for p in (patches, changed)
+    )
+    assert same_parameters(a.model, b.model)
+
+
+def test_an_overfitting_run_stops_early_on_its_best_state(patches, device):
+    few = dataclasses.replace(patches, train=patches.train[-patches.holdout_rows - 150 :])
+    result = imstats.train_model("two-layer", few, device=str(device))
+    best = max(result.checks, key=lambda check: check.objective["holdout"])
+    assert result.checks[-1].step < RECIPES["two-layer"].steps
+    assert "holdout J_T was falling" in result.stop_reason
+    assert f"kept step {best.step:,}" in result.stop_reason
+    final, last = result.objective["holdout"], result.checks[-1].objective["holdout"]
+    assert abs(final - best.objective["holdout"]) < abs(final - last)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("scale", [1e3, 1e30])
+def test_divergence_is_an_error(patches, device, name, scale):
+    with pytest.raises(DivergenceError, match=f"{name} diverged"):
+        imstats.train_model(name, patches, steps=100, rate_scale=scale, device=str(device))
+
+
+@pytest.mark.parametrize("widths", [{"filters": 48, "units": 20}, {"filters": 10, "units": 15}])
+def test_layers_take_other_widths(patches, device, widths):
+    result = imstats.train_model("two-layer", patches, steps=200, device=str(device), **widths)
+    assert imstats.pooling_weights(result.model).shape == (widths["units"], widths["filters"])
+    assert result.objective["validation"] > chance_objective(10)
+
+
+def test_init_continues_a_model_or_lends_its_filters(patches, two_layer, other_patch_file):
+    def start(name, patches):
+        data = torch.from_numpy(patches.fit)
+        return imstats.start_model(name, data, patches.preprocessing, init=two_layer)
+
+    assert same_parameters(start("two-layer", patches).density, two_layer.density)
+    lent, own = (imstats.optimal_stimuli(m)[0].ravel() for m in (start("ica", patches), two_layer))
+    assert np.corrcoef(lent, own)[0, 1] == pytest.approx(1)
+    with pytest.raises(ImstatsError, match="another whitening"):
+        start("two-layer", imstats.load_patches(other_patch_file))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda x: x[:, :3], "shape"), (lambda x: x / 0, "NaN"), (lambda x: 2 * x, "on the sphere")],
+)
+def test_unusable_data_are_refused(generator, spoil, cause):
+    model, data = planted("ica", 4, True, 100, generator)
+    with pytest.raises(ImstatsError, match=cause):
+        imstats.train(model, spoil(data), imstats.SphereNoise(4), imstats.TrainSettings())
+
+
+class RecordOperations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.outputs = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        output = operation(*args, **kwargs or {})
+        self.outputs.append((operation.overloadpacket.__name__, getattr(output, "dtype", None)))
+        return output
+
+
+def make_stepper(kind, sphere, precision):
+    generator = torch.Generator().manual_seed(0)
+    model, data = planted(kind, 3, sphere, 100, generator)
+    noise = imstats.SphereNoise(3) if sphere else imstats.GaussianNoise.matching(data)
+    settings = imstats.TrainSettings(precision=precision, rotation_rates={FILTERS: 0.01})
+    return Stepper(model, noise.label(data), noise, settings, generator)
+
+
+@pytest.mark.parametrize(("kind", "sphere"), [("two-layer", True), ("ica", False)])
+def test_a_step_needs_no_value_on_the_host(kind, sphere):
+    """Fake tensors have no values, so .item(), a branch on one or a data-dependent shape raises."""
+    stepper = make_stepper(kind, sphere, "bfloat16")
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        stepper.step(1.0)
+        with pytest.raises(RuntimeError, match="local_scalar_dense"):
+            stepper.estimate().item()
+
+
+def test_only_products_are_in_bfloat16():
+    stepper = make_stepper("two-layer", True, "bfloat16")
+    with RecordOperations() as record:
+        stepper.estimate()
+    reduced = {name for name, dtype in record.outputs if dtype == torch.bfloat16}
+    assert {"mm"} <= reduced <= {"mm", "t", "_to_copy"}
+
+
+def test_devices_are_chosen_by_what_is_there(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert find_device("auto").type == "cuda"
+    for name, cause in [("cuda:1", "no GPU"), ("gpu", "must be"), ("cuda:x", "must be")]:
+        with pytest.raises(ImstatsError, match=cause):
+            find_device(name)
+    for present in (False, True):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", {"avx512_bf16": present}.copy)
+        assert uses_bfloat16("auto", torch.device("cpu"), 160) == present
