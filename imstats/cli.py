@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ import imstats
 from imstats.data.files import check_output
 from imstats.data.settings import IntensityName, PatchSettings, SplitName
 from imstats.errors import ImstatsError, require
+from imstats.progress import progress_bar
 
 app = typer.Typer(
     help="Learn the statistics of natural images by noise-contrastive estimation.",
@@ -76,7 +78,10 @@ def patches(
         split=split,
         seed=seed,
     )
-    imstats.make_patches(images or [], output, settings, report=_say)
+    with progress_bar() as bar:
+        summary = imstats.make_patches(images or [], output, settings, bar.track)
+    for name, value in summary.items():
+        _say(name, value)
     _say("wrote", output)
 
 
@@ -105,10 +110,8 @@ def train(
     """Fit a model to patches by noise-contrastive estimation."""
     check_output(output, [patch_file])
     data = imstats.load_patches(patch_file)
-    from imstats.progress import progress_bar
-
     started = time.perf_counter()
-    with progress_bar(model) as progress:
+    with progress_bar() as bar:
         result = imstats.train_model(
             model,
             data,
@@ -120,7 +123,7 @@ def train(
             rate_scale=rate_scale,
             init=imstats.load_model(init) if init else None,
             random_start=random_start,
-            progress=progress,
+            progress=partial(bar.show_check, model),
         )
     fitted, seconds = result.model, time.perf_counter() - started
     imstats.save_model(fitted, output)

@@ -1,43 +1,53 @@
-"""Show a running fit on standard error."""
+"""Show running work on standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from rich import progress
 from rich.console import Console
 
-from imstats.estimation.monitor import Check
-from imstats.estimation.trainer import Progress
+if TYPE_CHECKING:
+    from imstats.estimation.monitor import Check
 
 LOG_EVERY = 1000
 
 
+class Bar:
+    """A progress bar on a terminal. In a log or a pipe, a fit gives a line now and then."""
+
+    def __init__(self, bar: progress.Progress) -> None:
+        self.bar, self.task = bar, bar.add_task("", total=None, note="")
+
+    def _show(self, name: str, done: int, total: int, note: str = "") -> None:
+        self.bar.update(self.task, description=name, completed=done, total=total, note=note)
+        self.bar.refresh()
+
+    def track(self, items: Sequence[Any], purpose: str) -> Iterator[Any]:
+        for done, item in enumerate(items):
+            self._show(purpose, done, len(items), "images")
+            yield item
+
+    def show_check(self, name: str, check: "Check", end: int) -> None:
+        scores = f"validation J_T {check.objective['validation']:.3f}  ĉ {check.c:.2f}"
+        self._show(name, check.step, end, scores)
+        if self.bar.disable and (check.step % LOG_EVERY == 0 or check.step == end):
+            self.bar.console.out(f"{name} {check.step}/{end}  {scores}", highlight=False)
+
+
 @contextmanager
-def progress_bar(name: str) -> Iterator[Progress]:
-    """A bar on a terminal; in a log or a pipe, a line now and then."""
+def progress_bar() -> Iterator[Bar]:
     console = Console(stderr=True)
-    bar = progress.Progress(
+    with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.fields[scores]}"),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[note]}"),
+        progress.TimeElapsedColumn(),
         console=console,
-        disable=not console.is_terminal,
-        refresh_per_second=2,
-    )
-    task = bar.add_task(name, total=None, scores="")
-
-    def show(check: Check, end: int) -> None:
-        scores = f"validation J_T {check.objective['validation']:.3f}  ĉ {check.c:.2f}"
-        bar.update(task, completed=check.step, total=end, scores=scores)
-        if console.is_terminal:
-            bar.start()  # not before the first check, so that a refusal is a line of its own
-        elif check.step % LOG_EVERY == 0 or check.step == end:
-            console.out(f"{name} {check.step}/{end}  {scores}")
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+        disable=not console.is_interactive,
+        auto_refresh=False,  # no thread to compete with the work
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        yield Bar(bar)

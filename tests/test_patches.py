@@ -21,9 +21,9 @@ def make(tmp_path):
     """Make a patch file; return it loaded, with its positions and the report."""
 
     def make(images, **settings):
-        path, report = tmp_path / "out" / "patches.h5", {}
+        path = tmp_path / "out" / "patches.h5"
         settings = imstats.PatchSettings(**SMALL | settings)
-        imstats.make_patches(images, path, settings, report=report.__setitem__)
+        report = imstats.make_patches(images, path, settings)
         with h5py.File(path) as file:
             places = {name: dataset[()] for name, dataset in file["positions"].items()}
         return imstats.load_patches(path), places, report

@@ -28,7 +28,7 @@ def test_validation_is_the_middle_fifth():
 
 @given(seeds, st.integers(2, 12))
 def test_a_level_brackets_the_variance_of_its_patch(seed, size):
-    image = np.random.default_rng(seed).normal(3, 1, (20, 31)).astype(np.float32)
+    image = np.random.default_rng(seed).normal(3, 1, (300, 31)).astype(np.float32)
     variance = sliding_window_view(image, (size, size)).var(axis=(2, 3), dtype=np.float64)
     levels = positions.contrast_levels(image, size).astype(int)
     assert (positions.level_variance(levels) <= variance * 1.00001).all()

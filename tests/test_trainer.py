@@ -1,6 +1,5 @@
 import dataclasses
 
-import numpy as np
 import pytest
 import torch
 from planted import MIXING, asymptotic_covariance, ica, planted
@@ -60,6 +59,12 @@ def test_each_model_learns_and_repeats_for_its_seed(patches, device, name):
     assert not same_parameters(first.model, other.model)
 
 
+@pytest.mark.parametrize("nu", [1e-12, 1e4])
+def test_extreme_noise_ratios_learn(patches, device, nu):
+    checks = imstats.train_model("two-layer", patches, nu=nu, steps=200, device=str(device)).checks
+    assert checks[-1].objective["train"] > 0.995 * checks[0].objective["train"]
+
+
 def test_training_leaves_global_random_state_alone(patches):
     before = torch.get_rng_state()
     imstats.train_model("two-layer", patches, steps=2, device="cpu")
@@ -105,8 +110,8 @@ def test_init_continues_a_model_or_lends_its_filters(patches, two_layer, other_p
         return imstats.start_model(name, data, patches.preprocessing, init=two_layer)
 
     assert same_parameters(start("two-layer", patches).density, two_layer.density)
-    lent, own = (imstats.optimal_stimuli(m)[0].ravel() for m in (start("ica", patches), two_layer))
-    assert np.corrcoef(lent, own)[0, 1] == pytest.approx(1)
+    lent, own = (m.density.filters.weight for m in (start("ica", patches), two_layer))
+    assert (lent @ own.T).argmax(dim=1).tolist() == list(range(32))
     with pytest.raises(ImstatsError, match="another whitening"):
         start("two-layer", imstats.load_patches(other_patch_file))
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +18,8 @@ from imstats.data.steps import Step, apply_steps
 from imstats.errors import ImstatsError, require
 
 CHUNK_PIXELS = 2**21
+
+Track = Callable[[Sequence[Any], str], Iterable[Any]]  # wraps a named pass over the images
 
 
 @dataclass
@@ -35,9 +38,9 @@ class Collection:
     """
 
     def __init__(
-        self, paths: Sequence[Path], steps: tuple[Step, ...], settings: PatchSettings
+        self, paths: Sequence[Path], steps: tuple[Step, ...], settings: PatchSettings, track: Track
     ) -> None:
-        self.steps, self.settings = steps, settings
+        self.steps, self.settings, self.track = steps, settings, track
         self.passed_over: Counter[str] = Counter()
         rng = np.random.default_rng(settings.seed)
         self.sources = self._survey(paths)
@@ -47,19 +50,19 @@ class Collection:
         self.level = positions.lowest_level(np.asarray(training), settings.variance_cut)
         self.quota = self._plan(rng)  # (images, parts)
 
-    def chunks(self, *parts: Part) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
+    def chunks(self, purpose: str, *parts: Part) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
         """Yield a part, some of its patches (count, pixels) and their (image, row, column)."""
         size = self.settings.size
         chunk = CHUNK_PIXELS // size**2
-        for index in np.flatnonzero(self.quota[:, parts].any(axis=1)):
+        for index in self.track(np.flatnonzero(self.quota[:, parts].any(axis=1)).tolist(), purpose):
             source = self.sources[index]
             image = self._prepare(source.path, read_image(source.path))
             passes = positions.contrast_levels(image, size) >= self.level
             windows = sliding_window_view(image, (size, size))
             for part in parts:
                 columns = source.columns[part]
-                candidates = np.flatnonzero(passes[:, columns])
-                rng = np.random.default_rng([self.settings.seed, 1, int(index), part])
+                candidates = np.flatnonzero(passes.take(columns, axis=1))
+                rng = np.random.default_rng([self.settings.seed, 1, index, part])
                 chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
                 for start in range(0, len(chosen), chunk):
                     row, which = np.divmod(chosen[start : start + chunk], len(columns))
@@ -76,7 +79,7 @@ class Collection:
         size, by_regions = self.settings.size, self.settings.split == "regions"
         sources: dict[str, Source] = {}
         largest = (0, 0)
-        for path in paths:
+        for path in self.track(paths, "reading"):
             grey = read_image(path)
             digest = hashlib.sha256(np.ascontiguousarray(grey).data).hexdigest()
             if digest in sources:
@@ -95,7 +98,7 @@ class Collection:
                 continue
             levels = positions.contrast_levels(image, size)
             histogram = [
-                np.bincount(levels[:, starts].ravel(), minlength=positions.LEVEL_COUNT)
+                np.bincount(levels.take(starts, axis=1).ravel(), minlength=positions.LEVEL_COUNT)
                 for starts in columns
             ]
             sources[digest] = Source(path, digest, columns, np.array(histogram, np.uint32))

@@ -1,13 +1,13 @@
 """Turn images into whitened patches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from imstats.data import steps
-from imstats.data.collection import Collection
+from imstats.data.collection import Collection, Track
 from imstats.data.decoding import is_van_hateren
 from imstats.data.files import check_output
 from imstats.data.patch_file import write_patches
@@ -22,12 +22,13 @@ def make_patches(
     images: str | Path | Sequence[str | Path],
     output: str | Path,
     settings: PatchSettings | None = None,
-    report: Callable[[str, str], None] = lambda name, value: None,
-) -> None:
+    track: Track = lambda images, purpose: images,
+) -> dict[str, str]:
     """Write a patch file from image files and folders; with none, from scikit-image's photographs.
 
-    `report` is told each step's name and what it does. Memory holds one image and one chunk of
-    patches at a time: a first pass counts positions, a second fits the whitening, a third writes.
+    Memory holds one image and one chunk of patches at a time: a first pass counts positions, a
+    second fits the whitening, a third writes. `track` may wrap each pass in a progress bar.
+    Returns each step's name and what it did.
     """
     images = [images] if isinstance(images, str | Path) else images
     paths, other_files = find_images(images)
@@ -40,7 +41,7 @@ def make_patches(
         steps.Intensity(settings.intensity),
         steps.Standardise(),
     )
-    collection = Collection(paths, image_steps, settings)
+    collection = Collection(paths, image_steps, settings, track)
     collection.passed_over["files that are not images"] = other_files
     patch_steps = (steps.RemoveMean(), _fit_whitening(collection, settings.dim))
     preprocessing = Preprocessing(
@@ -48,26 +49,37 @@ def make_patches(
         image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
         level_variance(collection.level),
     )
-    fit, holdout, validation = counts = collection.quota.sum(axis=0).tolist()
+    counts = collection.quota.sum(axis=0).tolist()
+    chunks = collection.chunks("writing", *Part)
     write_patches(
         Path(output),
-        ((part, preprocessing.encode(x), places) for part, x, places in collection.chunks(*Part)),
+        ((part, preprocessing.encode(x), places) for part, x, places in chunks),
         counts,
         preprocessing,
-        asdict(settings) | {"validation": validation},
+        asdict(settings) | {"validation": counts[Part.VALIDATION]},
         _source_table(collection),
     )
 
-    origin = "" if images else " photographs from scikit-image; these are not the paper's data"
-    report("images", f"{len(collection.sources):,}{origin}")
-    for reason, count in (+collection.passed_over).items():
-        report("passed over", f"{reason}: {count:,}")
+    return _summary(collection, preprocessing, default_images=not images)
+
+
+def _summary(
+    collection: Collection, preprocessing: Preprocessing, default_images: bool
+) -> dict[str, str]:
+    origin = " photographs from scikit-image; these are not the paper's data"
+    summary = {"images": f"{len(collection.sources):,}{origin if default_images else ''}"}
+    if passed_over := (+collection.passed_over).items():
+        summary["passed over"] = "; ".join(f"{why}: {count:,}" for why, count in passed_over)
+    settings = collection.settings
     for step in preprocessing.steps:
         if isinstance(step, steps.RemoveMean):
-            report("variance cut", f"{settings.variance_cut:g} (share of positions left out)")
-        report(step.kind.replace("_", " "), str(step))
-    report("train", f"{fit + holdout:,} patches, of which {holdout:,} are held out for stopping")
-    report("validation", f"{validation:,} patches from separate {settings.split}")
+            summary["variance cut"] = f"{settings.variance_cut:g} (share of positions left out)"
+        summary[step.kind.replace("_", " ")] = str(step)
+    _, holdout, validation = collection.quota.sum(axis=0)
+    return summary | {
+        "train": f"{settings.count:,} patches, of which {holdout:,} are held out for stopping",
+        "validation": f"{validation:,} patches from separate {settings.split}",
+    }
 
 
 def _with_defaults_for(paths: Sequence[Path], settings: PatchSettings) -> PatchSettings:
@@ -89,7 +101,7 @@ def _with_defaults_for(paths: Sequence[Path], settings: PatchSettings) -> PatchS
 def _fit_whitening(collection: Collection, dim: int) -> steps.Whiten:
     pixels, count = collection.settings.size**2, collection.settings.count
     total, products = np.zeros(pixels), np.zeros((pixels, pixels))
-    for _, patches, _ in collection.chunks(Part.FIT, Part.HOLDOUT):
+    for _, patches, _ in collection.chunks("whitening", Part.FIT, Part.HOLDOUT):
         centred = steps.RemoveMean()(patches.astype(np.float64))
         total += centred.sum(axis=0)
         products += centred.T @ centred

@@ -9,6 +9,7 @@ from enum import IntEnum
 import cv2
 import numpy as np
 
+BAND_ROWS = 128  # a large photograph is worked through in bands that fit a processor's cache
 LEVELS_PER_OCTAVE = 32
 FLAT_VARIANCE = 2.0**-20  # of a standardised image; patches below it are level 0 and never used
 LEVEL_COUNT = 28 * LEVELS_PER_OCTAVE
@@ -52,13 +53,18 @@ def image_parts(count: int, rng: np.random.Generator) -> list[Part]:
 def contrast_levels(image: np.ndarray, size: int) -> np.ndarray:
     """The level of every position, of shape (height − size + 1, width − size + 1)."""
     height, width = image.shape
-    positions = np.s_[: height - size + 1, : width - size + 1]
-    exact = image.astype(np.float64)  # the variance of a flat patch is a difference of equals
-    mean = cv2.blur(exact, (size, size), anchor=(0, 0))[positions]
-    power = cv2.blur(np.square(exact, out=exact), (size, size), anchor=(0, 0))[positions]
-    relative = ((power - mean**2) / FLAT_VARIANCE).astype(np.float32)
-    levels = LEVELS_PER_OCTAVE * np.log2(np.maximum(relative, 1))
-    return np.minimum(levels, LEVEL_COUNT - 1).astype(np.uint16)
+    levels = np.empty((height - size + 1, width - size + 1), np.uint16)
+    for top in range(0, len(levels), BAND_ROWS):
+        rows = levels[top : top + BAND_ROWS]
+        # In float64, for the variance of a flat patch is a difference of equals.
+        band = image[top : top + len(rows) + size - 1].astype(np.float64)
+        mean, power = (
+            cv2.blur(values, (size, size), anchor=(0, 0))[: len(rows), : rows.shape[1]]
+            for values in (band, band**2)
+        )
+        relative = (power - mean**2).astype(np.float32) / FLAT_VARIANCE
+        rows[:] = (LEVELS_PER_OCTAVE * np.log2(relative.clip(min=1))).clip(max=LEVEL_COUNT - 1)
+    return levels
 
 
 def lowest_level(histogram: np.ndarray, variance_cut: float) -> int:

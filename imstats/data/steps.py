@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import cv2
 import numpy as np
 
 from imstats.errors import require
@@ -51,9 +52,11 @@ class Downsample(ImageStep):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         k = self.factor
-        height, width = (k * (length // k) for length in values.shape)
-        rows = np.sum([values[i:height:k, :width] for i in range(k)], axis=0)
-        return np.sum([rows[:, j::k] for j in range(k)], axis=0) / k**2
+        height, width = (length // k for length in values.shape)
+        whole = values[: k * height, : k * width]
+        if k == 1 or not whole.size:
+            return whole
+        return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
 
     def __str__(self) -> str:
         k = self.factor
@@ -81,8 +84,9 @@ class Standardise(ImageStep):
     kind = "standardise"
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        centred = values - values.mean(dtype=np.float64)
-        return (centred / (centred.std() or 1)).astype(np.float32)
+        centred = values - float(values.mean(dtype=np.float64))
+        centred /= cv2.meanStdDev(centred)[1].item() or 1
+        return centred
 
     def __str__(self) -> str:
         return "each image to mean 0 and variance 1"

@@ -4,7 +4,7 @@ import torch
 from torch import Generator, Tensor
 
 from imstats.estimation.devices import uses_bfloat16
-from imstats.estimation.objective import resampled_objective
+from imstats.estimation.objective import chance_objective, resampled_objective
 from imstats.estimation.optimiser import RotatingAdam
 from imstats.estimation.settings import TrainSettings
 from imstats.models.energy import EnergyModel
@@ -44,5 +44,6 @@ class Stepper:
             )
 
     def step(self, rate_factor: float) -> None:
-        self.estimate().backward()
+        # On the scale of chance, or a tiny ν would leave gradients below Adam's epsilon.
+        (self.estimate() / -chance_objective(self.settings.nu)).backward()
         self.optimiser.step(rate_factor)

@@ -96,7 +96,7 @@ def start_model(
         require(not (random_start or filters), "the filters come from init: give no other start")
         init.require_preprocessing(preprocessing)
         weight = layers_of(init).filters.weight.detach().to(data.device)
-        weight = starts.unit_rows(weight, sphere)
+        weight = starts.orthonormal(weight, sphere)
     elif random_start:
         weight = starts.random_filters(filters or dim, dim, sphere, generator)
     else:

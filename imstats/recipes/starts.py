@@ -8,9 +8,13 @@ FASTICA_ROWS = 16_384
 
 
 def random_filters(count: int, dim: int, sphere: bool, generator: Generator) -> Tensor:
-    """Filters as near to orthonormal as `count` of them can be."""
     weight = torch.randn(count, dim, generator=generator, device=generator.device)
-    return unit_rows(_orthogonalise(weight), sphere)
+    return orthonormal(weight, sphere)
+
+
+def orthonormal(weight: Tensor, sphere: bool) -> Tensor:
+    """The nearest filters that are as orthogonal as their number allows, each of norm 1."""
+    return _unit_rows(_orthogonalise(weight), sphere)
 
 
 def fastica_filters(
@@ -32,7 +36,7 @@ def fastica_filters(
         slope = 3 * squares.mean(dim=0, dtype=torch.float32)
         weight = _orthogonalise(((squares * s).T @ x).float() / len(x) - slope[:, None] * weight)
     extra = random_filters(count - len(weight), dim, sphere, generator)
-    return torch.cat([unit_rows(weight, sphere), extra])
+    return torch.cat([_unit_rows(weight, sphere), extra])
 
 
 def neighbour_pooling(
@@ -54,7 +58,7 @@ def _orthogonalise(weight: Tensor) -> Tensor:
     return left @ right
 
 
-def unit_rows(weight: Tensor, sphere: bool) -> Tensor:
+def _unit_rows(weight: Tensor, sphere: bool) -> Tensor:
     if sphere:  # its points have no part along (1, …, 1), so that part of a filter does nothing
         weight = weight - weight.mean(dim=1, keepdim=True)
     return weight / weight.norm(dim=1, keepdim=True)
