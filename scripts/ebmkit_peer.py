@@ -26,12 +26,12 @@ class PeerSettings:
     filters: float = 0.0025
     pooling: float = 0.04
     bias: float = 0.005
-    c: float = 0.1
+    c: float = 0.2
     filter_decay: float = 0.08
     cooling: float = 0.5  # the share of the run over which the rates fall
 
 
-TUNED = {"random": PeerSettings(), "ours": PeerSettings(filters=0.00125)}
+TUNED = {"random": PeerSettings(), "ours": PeerSettings(batch=256, c=0.1)}
 
 
 class Energy(torch.nn.Module):

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -51,8 +52,15 @@ def test_a_model_file_gives_back_the_model(model_file, two_layer, patches):
     np.testing.assert_equal(loaded.history, two_layer.history)
 
 
-def test_a_model_file_can_be_used_without_imstats(model_file, two_layer, patches):
+@pytest.mark.parametrize("version", ["current", *range(1, hdf5.FORMAT_VERSION + 1)])
+def test_files_of_each_version_mean_what_the_docs_say(model_file, patch_file, version):
+    if version != "current":
+        folder = Path(__file__).parent / "formats"
+        model_file, patch_file = folder / f"model-{version}.h5", folder / f"patches-{version}.h5"
+    two_layer, patches = imstats.load_model(model_file), imstats.load_patches(patch_file)
+    two_layer.require_preprocessing(patches.preprocessing)
     with h5py.File(model_file) as file:
+        assert file["preprocessing"].attrs["fingerprint"] == patches.preprocessing.fingerprint
         w, q = file["parts/filters/weight"][()], file["parts/pooling/weight"][()]
         b, c = file["parts/nonlinearity/bias"][()], file.attrs["c"]
     x = patches.validation[:50]

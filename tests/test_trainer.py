@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import pytest
@@ -153,6 +154,20 @@ def test_a_step_needs_no_value_on_the_host(kind, sphere):
         stepper.step(1.0)
         with pytest.raises(RuntimeError, match="local_scalar_dense"):
             stepper.estimate().item()
+
+
+@pytest.mark.parametrize(("kind", "sphere"), [("two-layer", True), ("ica", False)])
+def test_a_fit_makes_every_tensor_on_the_device_of_its_data(generator, kind, sphere):
+    model, data = planted(kind, 3, sphere, 100, generator)
+    twin, settings = (
+        copy.deepcopy(model),
+        imstats.TrainSettings(steps=3, rotation_rates={FILTERS: 0.1}),
+    )
+    for each, default in [(model, "cpu"), (twin, "meta")]:
+        with torch.device(default):  # under meta, a tensor made without a device has no values
+            noise = imstats.SphereNoise(3) if sphere else imstats.GaussianNoise.matching(data)
+            imstats.train(each, data, noise, settings, holdout=data)
+    assert same_parameters(model, twin)
 
 
 def test_only_products_are_in_bfloat16():
