@@ -49,6 +49,17 @@ def test_tiff_layouts(tmp_path, pixels, options, expected):
     np.testing.assert_allclose(read_image(tmp_path / "a.tiff"), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+def test_alpha_is_dropped_unless_it_hides_pixels(tmp_path, suffix):
+    path, image = tmp_path / f"a.{suffix}", Image.fromarray(RGB).convert("RGBA")
+    image.save(path, lossless=True)
+    np.testing.assert_allclose(read_image(path), GREY, rtol=1e-6)
+    image.putpixel((3, 3), (9, 9, 9, 0))
+    image.save(path, lossless=True)
+    with pytest.raises(ImstatsError, match="transparent"):
+        read_image(path)
+
+
 def test_exif_rotation_is_applied(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be shown turned clockwise

@@ -10,7 +10,7 @@ from typing import IO
 import cv2
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from imstats.errors import ImstatsError, require
 
@@ -62,6 +62,8 @@ def _read_tiff(path: Path) -> np.ndarray:
         pixels = page.asarray(squeeze=False)  # (planes, depth, height, width, samples)
         require(pixels.shape[1] == 1, "it is a volume")
         pixels = np.concatenate(list(pixels[:, 0]), axis=-1)
+        if {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples[-1:]):
+            _require_opaque(pixels[..., -1])
         match page.photometric:
             case PHOTOMETRIC.MINISBLACK:
                 return pixels[..., 0]
@@ -84,10 +86,19 @@ def _read_with_opencv(path: Path) -> np.ndarray:
         # The codecs report damage only on standard error, and may return pixels all the same.
         with _standard_error_to(log):
             pixels = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+            # Those flags apply EXIF rotation and drop alpha, and this one does the opposite.
+            may_have_alpha = path.suffix.lower() in (".png", ".webp")
+            raw = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if may_have_alpha else None
         log.seek(0)
         if pixels is None or b"Corrupt JPEG" in log.read():
             raise ImstatsError("it is damaged or not an image")
+    if raw is not None and raw.shape[2:] == (4,):
+        _require_opaque(raw[..., 3])
     return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+
+def _require_opaque(alpha: np.ndarray) -> None:
+    require(alpha.all(), "it has fully transparent pixels, which are not data; crop them away")
 
 
 @contextmanager
