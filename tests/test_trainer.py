@@ -127,6 +127,13 @@ def test_unusable_data_are_refused(generator, spoil, cause):
         imstats.train(model, spoil(data), imstats.SphereNoise(4), imstats.TrainSettings())
 
 
+def test_noise_from_another_domain_is_refused(generator):
+    model, data = planted("ica", 4, True, 100, generator)
+    for noise in (imstats.SphereNoise(5), imstats.GaussianNoise(torch.zeros(4), torch.eye(4))):
+        with pytest.raises(ImstatsError, match="one domain"):
+            imstats.train(model, data, noise, imstats.TrainSettings())
+
+
 class RecordOperations(TorchDispatchMode):
     def __init__(self):
         super().__init__()

@@ -16,7 +16,7 @@ from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Noise
 
 CHECK_POINTS = 20_000  # the most of each kind in a check
-FINAL_POINTS = 200_000  # the most of each kind behind the final c and J_T
+FINAL_POINTS = 200_000  # of noise, behind the final c and J_T
 
 Progress = Callable[[Check, int], None]  # is told each check, and the step at which the run ends
 
@@ -42,9 +42,13 @@ def train(
 ) -> Result:
     """Maximise J_T over the parameters of `model`, in place, on the device that holds `data`.
 
-    `data` is float32, (count, dim), in random order. `holdout` decides when to stop and which
-    state to keep. `validation` is only reported.
+    `data` has shape (count, dim). `holdout` decides when to stop and which state to keep, and
+    `validation` is only reported. Checks during the run look at the first rows of each.
     """
+    require(
+        (noise.dim, noise.sphere) == (model.dim, model.sphere),
+        "the noise and the model must have one domain: the same dim, on or off the sphere",
+    )
     given = {"train": data, "holdout": holdout, "validation": validation}
     points = {
         name: noise.label(_usable(x, name, model)) for name, x in given.items() if x is not None
@@ -58,9 +62,8 @@ def train(
     stop_reason = _climb(stepper, monitor, settings, progress)
 
     # Steps leave c a little off, through their noise and through bfloat16.
-    final = {name: p.first(FINAL_POINTS) for name, p in points.items()}
-    solve_c(model, final["train"], noise.batches(FINAL_POINTS, generator), settings.nu)
-    scores = monitor.score(final, noise.batches(FINAL_POINTS, generator))
+    solve_c(model, points["train"], noise.batches(FINAL_POINTS, generator), settings.nu)
+    scores = monitor.score(points, noise.batches(FINAL_POINTS, generator))
     return Result(model, scores, monitor.checks, stop_reason, monitor.seconds)
 
 

@@ -32,6 +32,7 @@ class Noise(ABC):
     """A distribution that is a function of `dim` independent standard normal numbers."""
 
     dim: int
+    sphere = False
 
     @abstractmethod
     def log_prob(self, x: Tensor) -> Tensor:
@@ -74,9 +75,10 @@ def _normal(rows: int, columns: int, generator: Generator) -> Tensor:
 class SphereNoise(Noise):
     """Uniform on the points with Σx = 0 and Σx² = n − 1, a sphere in n − 1 dimensions (Eq. 22).
 
-    >>> round(SphereNoise(160).log_density, 3)
-    -225.038
+    ln p_n is minus the logarithm of its area: −225.038 for n = 160.
     """
+
+    sphere = True
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
