@@ -160,6 +160,8 @@ def _say(name: str, value: object) -> None:
 
 
 def main() -> None:
+    # A log in a narrow encoding must not fail a finished run over a Greek letter.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Leave by an exception, as Ctrl-C does, so that a partial file is removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

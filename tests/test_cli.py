@@ -98,15 +98,31 @@ def test_an_output_is_checked_before_the_work(run, patch_file):
     assert "cannot write" in run("train", patch_file, "-o", patch_file / "m.h5")[0]
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["patches", *SMALL, "-o", "p.h5"]])
-def test_torch_is_not_imported_without_need(tmp_path, arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "imstats", *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": imstats.__path__[0] + "/.."}
-    done = subprocess.run(
-        command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+def run_process(folder, *arguments, **variables):
+    return subprocess.run(
+        [sys.executable, "-m", "imstats", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": imstats.__path__[0] + "/.."} | variables,
+        capture_output=True,
+        text=True,
     )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["patches", *SMALL, "-o", "p.h5"]])
+def test_light_commands_run_without_torch_and_in_any_encoding(tmp_path, arguments):
+    done = run_process(tmp_path, *arguments, PYTHONPROFILEIMPORTTIME="1", PYTHONIOENCODING="cp1252")
+    assert done.returncode == 0
     assert "typer" in done.stderr
     assert "torch" not in done.stderr
+
+
+def test_a_decoders_own_complaints_stay_out_of_the_error(tmp_path):
+    path = tmp_path / "a.tif"
+    Image.fromarray(texture(0)).save(path, compression="tiff_lzw")
+    path.write_bytes(path.read_bytes()[:1000])
+    done = run_process(tmp_path, "patches", "a.tif", "-o", "p.h5")
+    assert done.returncode == 1
+    assert done.stderr == "imstats: error: cannot read a.tif: it is damaged or not an image\n"
 
 
 def test_every_public_name_exists():

@@ -22,6 +22,7 @@ SUFFIXES = OPENCV_SUFFIXES + TIFF_SUFFIXES + VAN_HATEREN_SUFFIXES
 VAN_HATEREN_SHAPE = (1024, 1536)
 VAN_HATEREN_BORDER = 4  # the outer columns are filler, and the outer rows are dark
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)  # ITU-R BT.709, for red, green, blue
+DAMAGED = "it is damaged or not an image"
 
 
 def is_van_hateren(path: Path) -> bool:
@@ -31,17 +32,23 @@ def is_van_hateren(path: Path) -> bool:
 def read_image(path: Path) -> np.ndarray:
     """Return the grey values, float32 of shape (height, width), on the file's own scale."""
     try:
-        if is_van_hateren(path):
-            pixels = _read_van_hateren(path)
-        elif path.suffix.lower() in TIFF_SUFFIXES:
-            pixels = _read_tiff(path)
-        else:
-            pixels = _read_with_opencv(path)
+        # Codecs report damage on standard error, and may return pixels all the same.
+        with tempfile.TemporaryFile() as log:
+            with _standard_error_to(log):
+                pixels = _decode(path)
+            log.seek(0)
+            require(b"Corrupt JPEG" not in log.read(), DAMAGED)
         grey = pixels.astype(np.float32)
         require(np.isfinite(grey).all(), "it has NaN or infinite pixels")
     except Exception as error:  # each codec has error types of its own
         raise ImstatsError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
     return grey @ LUMA if grey.ndim == 3 else grey
+
+
+def _decode(path: Path) -> np.ndarray:
+    if is_van_hateren(path):
+        return _read_van_hateren(path)
+    return _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_opencv(path)
 
 
 def _read_van_hateren(path: Path) -> np.ndarray:
@@ -56,6 +63,7 @@ def _read_tiff(path: Path) -> np.ndarray:
     with tifffile.TiffFile(path) as tiff:
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if not page.is_reduced]  # thumbnails
+        require(pages, DAMAGED)
         require(len(pages) == 1, f"it has {len(pages)} pages; save one image a file")
         page = pages[0]
         require(page.tags.valueof("Orientation", 1) == 1, "it is a TIFF stored turned or mirrored")
@@ -82,18 +90,14 @@ def _read_tiff(path: Path) -> np.ndarray:
 def _read_with_opencv(path: Path) -> np.ndarray:
     content = np.fromfile(path, np.uint8)
     require(content.size, "it is empty")
-    with tempfile.TemporaryFile() as log:
-        # The codecs report damage only on standard error, and may return pixels all the same.
-        with _standard_error_to(log):
-            pixels = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-            # Those flags apply EXIF rotation and drop alpha, and this one does the opposite.
-            may_have_alpha = path.suffix.lower() in (".png", ".webp")
-            raw = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if may_have_alpha else None
-        log.seek(0)
-        if pixels is None or b"Corrupt JPEG" in log.read():
-            raise ImstatsError("it is damaged or not an image")
-    if raw is not None and raw.shape[2:] == (4,):
-        _require_opaque(raw[..., 3])
+    pixels = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    if pixels is None:
+        raise ImstatsError(DAMAGED)
+    if path.suffix.lower() in (".png", ".webp"):
+        # The flags above apply EXIF rotation and drop alpha, and this one does the opposite.
+        raw = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
+        if raw is not None and raw.shape[2:] == (4,):
+            _require_opaque(raw[..., 3])
     return pixels[..., ::-1] if pixels.ndim == 3 else pixels
 
 
