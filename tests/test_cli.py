@@ -104,7 +104,7 @@ def run_process(folder, *arguments, **variables):
         cwd=folder,
         env=os.environ | {"PYTHONPATH": imstats.__path__[0] + "/.."} | variables,
         capture_output=True,
-        text=True,
+        errors="replace",
     )
 
 
