@@ -19,19 +19,25 @@ from ebmkit_peer import NU, TUNED, fit_peer, score
 
 import imstats
 from imstats.estimation.settings import PrecisionName
+from imstats.estimation.trainer import Result
 
 LADDER = [round(100 * 2 ** (rung / 2)) for rung in range(17)]
 
 Run = Callable[[int], tuple[float, float]]  # steps → seconds, validation J_T
 
 
-def run_ours(path: str, seed: int, precision: PrecisionName, steps: int) -> tuple[float, float]:
-    """Time a whole fit, from FastICA to the last solve for c, less its measurements of J_T."""
-    patches = imstats.load_patches(path)
-    started = time.perf_counter()
-    result = imstats.train_model(
+def fit_ours(patches: imstats.Patches, seed: int, precision: PrecisionName, steps: int) -> Result:
+    return imstats.train_model(
         "two-layer", patches, nu=NU, steps=steps, seed=seed, device="cpu", precision=precision
     )
+
+
+def run_ours(
+    patches: imstats.Patches, seed: int, precision: PrecisionName, steps: int
+) -> tuple[float, float]:
+    """Time a whole fit, from FastICA to the last solve for c, less its measurements of J_T."""
+    started = time.perf_counter()
+    result = fit_ours(patches, seed, precision, steps)
     seconds = time.perf_counter() - started - result.evaluation_seconds
     return seconds, score(result.model, patches.validation)
 
@@ -47,8 +53,7 @@ def run_cold(path: str, seed: int, steps: int) -> float:
 
 
 def _fit(path: str, seed: int, steps: int) -> None:
-    patches = imstats.load_patches(path)
-    imstats.train_model("two-layer", patches, nu=NU, steps=steps, seed=seed, device="cpu")
+    fit_ours(imstats.load_patches(path), seed, "auto", steps)
 
 
 def first_to_reach(target: float, run: Run) -> tuple[int, float, float]:
@@ -65,11 +70,11 @@ def compare(path: str, seed: int, budget: float) -> dict[str, float]:
         start: score(fit_peer(patches, start, settings, budget, seed), patches.validation)
         for start, settings in TUNED.items()
     }
-    usual = cache(partial(run_ours, path, seed, "auto"))
+    usual = cache(partial(run_ours, patches, seed, "auto"))
     cases: dict[str, tuple[float, Run]] = {
         "warm": (targets["random"], usual),
         "cold": (targets["random"], usual),
-        "float32 products": (targets["random"], partial(run_ours, path, seed, "float32")),
+        "float32 products": (targets["random"], partial(run_ours, patches, seed, "float32")),
         "peer given our start": (targets["ours"], usual),
     }
     ratios = {}
