@@ -4,7 +4,7 @@ import torch
 from images import SMALL, write_textures
 
 import imstats
-from imstats.estimation.devices import find_device
+from imstats.devices import find_device
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None

@@ -10,9 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import imstats
 from imstats import DivergenceError, ImstatsError
-from imstats.estimation.devices import find_device, uses_bfloat16
+from imstats.devices import find_device, uses_bfloat16
 from imstats.estimation.objective import chance_objective
-from imstats.estimation.optimiser import RotatingAdam
+from imstats.estimation.optimiser import GuidedAdam
 from imstats.estimation.stepper import Stepper
 from imstats.models.parts import Filters
 from imstats.recipes.catalogue import FILTERS, RECIPES
@@ -41,10 +41,11 @@ def test_a_planted_mixing_matrix_is_recovered(generator, device):
 def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
     target = torch.linalg.matrix_exp((a := 0.3 * torch.randn(8, 8, generator=generator)) - a.T)
     filters = Filters(torch.eye(8))
-    optimiser = RotatingAdam(filters, {"weight": 0.0}, {"weight": 0.02})
+    optimiser = GuidedAdam(filters, {"weight": 0.0}, {"weight": 0.02}, {})
     for step in range(400):
         (filters.weight * target).sum().backward()
-        optimiser.step(1 - step / 400)
+        optimiser.scale_rates(1 - step / 400)
+        optimiser.step()
     torch.testing.assert_close(filters.weight, target, atol=2e-3, rtol=0)
 
 

@@ -17,7 +17,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import logsigmoid
 
 from imstats.models.energy import EnergyModel
-from imstats.sampling.noise import CHUNK_ROWS, Points
+from imstats.sampling.noise import Points
 
 RESAMPLING_FLOOR = 0.3  # of the mean h; it bounds the weights
 
@@ -42,7 +42,7 @@ def chance_objective(nu: float) -> float:
 @torch.no_grad()
 def all_logits(model: EnergyModel, batches: Iterable[Points], nu: float) -> Tensor:
     """`logits` for any number of points, a chunk at a time."""
-    chunks = (chunk for batch in batches for chunk in batch.split(CHUNK_ROWS))
+    chunks = (chunk for batch in batches for chunk in batch.split(model.chunk_rows))
     return torch.cat([logits(model, chunk, nu) for chunk in chunks])
 
 

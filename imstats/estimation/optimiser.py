@@ -1,45 +1,92 @@
-"""Adam, with extra steps that rotate a bank of filters."""
+"""Adam, with extra steps along the directions in which filters and splines are really learned."""
 
 from collections.abc import Mapping
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 BETAS = (0.9, 0.95)
+BUMP_WIDTHS = (3, 12)  # in knots
 
 
-class RotatingAdam:
-    """Climbs the gradients left on a module's parameters.
+class Rotation:
+    """W ← exp(A) W with A = −Aᵀ.
 
     On whitened data the best filters W are nearly orthogonal. J_T is steep along changes that
-    spoil that, and shallow along rotations W ← exp(A) W with A = −Aᵀ, which is where the filters
-    are learned. No one rate suits both. So a matrix named in `rotation_rates` also has angles A,
-    which Adam moves at a rate of their own and each step folds into W. W stays unconstrained.
+    spoil that and shallow along rotations, so no one rate suits both.
+    """
+
+    def __init__(self, bank: Tensor) -> None:
+        self.bank, self.amount = bank, bank.new_zeros(len(bank), len(bank))
+
+    def gradient(self) -> Tensor:
+        assert self.bank.grad is not None
+        relative = self.bank.grad @ self.bank.T
+        return relative - relative.T
+
+    def apply(self) -> None:
+        turn = self.amount @ self.bank
+        self.bank.add_(turn).addmm_(self.amount, turn, alpha=0.5)  # exp(A) W to second order
+
+
+class Bend:
+    """a ← a + Σ_j A_j bump_j, for a spline's coefficients a.
+
+    Large steps on single coefficients make a spline rough, and its slope then misleads the filters.
+    """
+
+    def __init__(self, coefficients: Tensor) -> None:
+        knots = torch.arange(len(coefficients), device=coefficients.device)
+        distances = [(knots - knots[::width, None]) / width for width in BUMP_WIDTHS]
+        self.bumps = torch.exp(-(torch.cat(distances) ** 2)).to(coefficients.dtype)
+        self.coefficients, self.amount = coefficients, coefficients.new_zeros(len(self.bumps))
+
+    def gradient(self) -> Tensor:
+        assert self.coefficients.grad is not None
+        return self.bumps @ self.coefficients.grad
+
+    def apply(self) -> None:
+        self.coefficients.addmv_(self.bumps.T, self.amount)
+
+
+class GuidedAdam:
+    """Climbs the gradients left on a module's parameters.
+
+    A parameter named in `rotation_rates` or `bend_rates` also has an amount A of that move, which
+    Adam sets at a rate of its own and each step folds into the parameter. Nothing is constrained.
     """
 
     def __init__(
-        self, module: nn.Module, rates: Mapping[str, float], rotation_rates: Mapping[str, float]
+        self,
+        module: nn.Module,
+        rates: Mapping[str, float],
+        rotation_rates: Mapping[str, float],
+        bend_rates: Mapping[str, float],
     ) -> None:
         named = dict(module.named_parameters())
-        banks = [named[name] for name in rotation_rates]
-        self.rotations = [(bank, bank.new_zeros(len(bank), len(bank))) for bank in banks]
-        tensors = [named[name] for name in rates] + [angles for _, angles in self.rotations]
-        self.rates = [*rates.values(), *rotation_rates.values()]
+        self.moves: list[Rotation | Bend] = [
+            *(Rotation(named[name]) for name in rotation_rates),
+            *(Bend(named[name]) for name in bend_rates),
+        ]
+        tensors = [named[name] for name in rates] + [move.amount for move in self.moves]
+        # Rates live on the device, so that a recorded step sees them change.
+        all_rates = [*rates.values(), *rotation_rates.values(), *bend_rates.values()]
+        self.full_rates = torch.tensor(all_rates, device=tensors[0].device)
+        self.rates = self.full_rates.clone()
+        groups = [{"params": [t], "lr": rate} for t, rate in zip(tensors, self.rates, strict=True)]
         self.adam = torch.optim.Adam(
-            [{"params": [tensor]} for tensor in tensors], betas=BETAS, maximize=True, fused=True
+            groups, betas=BETAS, maximize=True, fused=True, capturable=self.rates.is_cuda
         )
 
+    def scale_rates(self, factor: float) -> None:
+        torch.mul(self.full_rates, factor, out=self.rates)
+
     @torch.no_grad()
-    def step(self, rate_factor: float) -> None:
-        for bank, angles in self.rotations:
-            assert bank.grad is not None
-            relative = bank.grad @ bank.T
-            angles.grad = relative - relative.T
-        for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
-            group["lr"] = rate * rate_factor
+    def step(self) -> None:
+        for move in self.moves:
+            move.amount.grad = move.gradient()
         self.adam.step()
         self.adam.zero_grad()
-        for bank, angles in self.rotations:
-            turn = angles @ bank
-            bank.add_(turn).addmm_(angles, turn, alpha=0.5)  # exp(A) W to second order
-            angles.zero_()
+        for move in self.moves:
+            move.apply()
+            move.amount.zero_()

@@ -23,12 +23,14 @@ class TrainSettings:
     rate: float = 0.01  # for parameters that `rates` does not name
     rates: Mapping[str, float] = field(default_factory=dict)
     rotation_rates: Mapping[str, float] = field(default_factory=dict)
+    bend_rates: Mapping[str, float] = field(default_factory=dict)
     batch: int = 768
     noise_batch: int = 1536
     noise_kept: int = 384
     check_every: int = 250
     precision: PrecisionName = "auto"
     seed: int = 0
+    check_points: int = 20_000  # the most of each kind in a check; the final noise is ten times it
 
     def __post_init__(self) -> None:
         require_positive(
@@ -39,6 +41,7 @@ class TrainSettings:
             noise_batch=self.noise_batch,
             noise_kept=self.noise_kept,
             check_every=self.check_every,
+            check_points=self.check_points,
         )
         require_seed(self.seed)
         require(

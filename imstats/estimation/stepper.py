@@ -1,11 +1,13 @@
 """One step of training."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Generator, Tensor
 
-from imstats.estimation.devices import uses_bfloat16
+from imstats.devices import replayed, uses_bfloat16
 from imstats.estimation.objective import chance_objective, resampled_objective
-from imstats.estimation.optimiser import RotatingAdam
+from imstats.estimation.optimiser import GuidedAdam
 from imstats.estimation.settings import TrainSettings
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Noise, Points
@@ -21,6 +23,7 @@ class Stepper:
         noise: Noise,
         settings: TrainSettings,
         generator: Generator,
+        constrain: Callable[[], None] | None = None,
     ) -> None:
         self.model, self.data, self.settings, self.generator = model, data, settings, generator
         self.device = data.x.device
@@ -28,7 +31,9 @@ class Stepper:
         self.bfloat16 = uses_bfloat16(settings.precision, self.device, model.dim)
         learned = [name for name, value in model.named_parameters() if value.requires_grad]
         rates = dict.fromkeys(learned, settings.rate) | dict(settings.rates)
-        self.optimiser = RotatingAdam(model, rates, settings.rotation_rates)
+        self.optimiser = GuidedAdam(model, rates, settings.rotation_rates, settings.bend_rates)
+        self.constrain = constrain
+        self.advance = replayed(self._advance, generator) if model.replayable else self._advance
 
     def estimate(self) -> Tensor:
         """J_T on a random batch."""
@@ -44,6 +49,12 @@ class Stepper:
             )
 
     def step(self, rate_factor: float) -> None:
+        self.optimiser.scale_rates(rate_factor)
+        self.advance()
+
+    def _advance(self) -> None:
         # On the scale of chance, or a tiny ν would leave gradients below Adam's epsilon.
         (self.estimate() / -chance_objective(self.settings.nu)).backward()
-        self.optimiser.step(rate_factor)
+        self.optimiser.step()
+        if self.constrain:
+            self.constrain()

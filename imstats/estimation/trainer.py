@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from imstats.errors import require
 from imstats.estimation.monitor import Check, Monitor
 from imstats.estimation.objective import solve_c
 from imstats.estimation.schedule import Schedule
@@ -14,9 +13,6 @@ from imstats.estimation.settings import TrainSettings
 from imstats.estimation.stepper import Stepper
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Noise
-
-CHECK_POINTS = 20_000  # the most of each kind in a check
-FINAL_POINTS = 200_000  # of noise, behind the final c and J_T
 
 Progress = Callable[[Check, int], None]  # is told each check, and the step at which the run ends
 
@@ -38,32 +34,32 @@ def train(
     *,
     holdout: Tensor | None = None,
     validation: Tensor | None = None,
+    constrain: Callable[[], None] | None = None,
     progress: Progress = lambda check, end: None,
 ) -> Result:
     """Maximise J_T over the parameters of `model`, in place, on the device that holds `data`.
 
     `data` has shape (count, dim). `holdout` decides when to stop and which state to keep, and
     `validation` is only reported. Checks during the run look at the first rows of each.
+    `constrain` is called after every step, to put the parameters back where they may be.
     """
-    require(
-        (noise.dim, noise.sphere) == (model.dim, model.sphere),
-        "the noise and the model must have one domain: the same dim, on or off the sphere",
-    )
+    model.require_domain(noise.dim, noise.sphere)
     given = {"train": data, "holdout": holdout, "validation": validation}
     points = {
-        name: noise.label(_usable(x, name, model)) for name, x in given.items() if x is not None
+        name: noise.label(model.checked(x, name)) for name, x in given.items() if x is not None
     }
     generator = torch.Generator(data.device).manual_seed(settings.seed)
-    watched = {name: p.first(CHECK_POINTS) for name, p in points.items()}
-    monitor = Monitor(model, watched, noise.sample(CHECK_POINTS, generator), settings.nu)
+    watched = {name: p.first(settings.check_points) for name, p in points.items()}
+    monitor = Monitor(model, watched, noise.sample(settings.check_points, generator), settings.nu)
     solve_c(model, watched["train"], [monitor.noise], settings.nu)
 
-    stepper = Stepper(model, points["train"], noise, settings, generator)
+    stepper = Stepper(model, points["train"], noise, settings, generator, constrain)
     stop_reason = _climb(stepper, monitor, settings, progress)
 
     # Steps leave c a little off, through their noise and through bfloat16.
-    solve_c(model, points["train"], noise.batches(FINAL_POINTS, generator), settings.nu)
-    scores = monitor.score(points, noise.batches(FINAL_POINTS, generator))
+    final_points = 10 * settings.check_points
+    solve_c(model, points["train"], noise.batches(final_points, generator), settings.nu)
+    scores = monitor.score(points, noise.batches(final_points, generator))
     return Result(model, scores, monitor.checks, stop_reason, monitor.seconds)
 
 
@@ -91,15 +87,3 @@ def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress
         monitor.model.load_state_dict(monitor.best_state)
         reason += f"; kept step {monitor.best.step:,}, the best on the holdout"
     return reason
-
-
-def _usable(x: Tensor, name: str, model: EnergyModel) -> Tensor:
-    require(
-        x.ndim == 2 and len(x) and x.shape[1] == model.dim,
-        f"the {name} data must have shape (count, {model.dim}), not {tuple(x.shape)}",
-    )
-    require(x.sum().isfinite(), f"the {name} data hold NaN or infinite values")
-    if model.sphere:
-        off = torch.stack([x.mean(dim=1), x.norm(dim=1) / (model.dim - 1) ** 0.5 - 1]).abs().max()
-        require(off < 1e-3, f"the {name} data do not lie on the sphere Σx = 0, Σx² = n − 1")
-    return x.float()

@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from imstats.data.hdf5 import Tree
 from imstats.data.preprocessing import Preprocessing
 from imstats.errors import require
+from imstats.models.parts import Layered
+
+CHUNK_NUMBERS = (2**19, 2**24)  # on a CPU and on a GPU
 
 
 class EnergyModel(nn.Module):
@@ -42,6 +45,37 @@ class EnergyModel(nn.Module):
     def log_prob(self, x: Tensor) -> Tensor:
         """ln p⁰(x) + c."""
         return self(x) + self.c
+
+    @property
+    def replayable(self) -> bool:
+        """Whether a CUDA graph may record it. Another module might branch on its values."""
+        return isinstance(self.density, Layered)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many points to evaluate at a time: on a CPU, as many as keep the work in cache."""
+        outputs = self.density.width(self.dim) if isinstance(self.density, Layered) else self.dim
+        return max(1, CHUNK_NUMBERS[self.c.is_cuda] // max(outputs, 160))
+
+    def checked(self, x: Tensor, name: str) -> Tensor:
+        """`x` in float32, if its rows are points of the model's domain."""
+        require(
+            x.ndim == 2 and len(x) and x.shape[1] == self.dim,
+            f"the {name} data must have shape (count, {self.dim}), not {tuple(x.shape)}",
+        )
+        require(x.sum().isfinite(), f"the {name} data hold NaN or infinite values")
+        if self.sphere:
+            off = torch.stack([x.mean(dim=1), x.norm(dim=1) / (self.dim - 1) ** 0.5 - 1]).abs()
+            require(
+                off.max() < 1e-3, f"the {name} data do not lie on the sphere Σx = 0, Σx² = n − 1"
+            )
+        return x.float()
+
+    def require_domain(self, dim: int, sphere: bool) -> None:
+        require(
+            (dim, sphere) == (self.dim, self.sphere),
+            "the noise and the model must have one domain: the same dim, on or off the sphere",
+        )
 
     def require_preprocessing(self, preprocessing: Preprocessing) -> None:
         """Refuse patches whose coordinates mean something else than the model's."""

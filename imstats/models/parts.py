@@ -1,8 +1,11 @@
 """Filters, pooling and nonlinearities, which compose into the paper's image models.
 
-ica         Layered(Filters(W), Unpooled(), Laplace())
-one-layer   Layered(Filters(W), Squares(), Threshold(b))
-two-layer   Layered(Filters(W), Pooling(Q), Threshold(b))
+ica                 Layered(Filters(W), Unpooled(), Laplace())
+one-layer           Layered(Filters(W), Squares(), Threshold(b))
+one-layer-spline    Layered(Filters(W), Unpooled(), Spline(a, (-10, 10)))
+two-layer           Layered(Filters(W), Pooling(Q), Threshold(b))
+two-layer-spline    Layered(Filters(W), Pooling(Q), Spline(a, (0, 20)))
+mrf                 Layered(Convolution(W), Unpooled(), Rectifier(b))
 """
 
 import math
@@ -10,6 +13,9 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+
+# Between two knots a cubic B-spline is (1, u, u², u³) B (a_j, …, a_j+3)ᵀ / 6, with u from 0 to 1.
+B_SPLINE = [[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]
 
 
 class Part(nn.Module):
@@ -46,6 +52,25 @@ class Filters(Part):
 
     def forward(self, x: Tensor) -> Tensor:
         return _product(x, self.weight)
+
+
+class Convolution(Part):
+    """Each filter of `weight`, (filters, side, side), at every place inside a square image.
+
+    Outputs run through the filters at the first place, then at the next, row by row.
+    """
+
+    kind = "convolution"
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight.clone())
+
+    def forward(self, x: Tensor) -> Tensor:
+        side = math.isqrt(x.shape[1])
+        images = x.reshape(-1, side, side, 1).permute(0, 3, 1, 2)  # channels last is the fastest
+        maps = nn.functional.conv2d(images, self.weight[..., None].permute(0, 3, 1, 2))
+        return maps.permute(0, 2, 3, 1).flatten(1).to(self.weight.dtype)
 
 
 class Unpooled(Part):
@@ -115,10 +140,56 @@ class Threshold(Part):
         return 0.25 * _square(_square(exp_u)).log1p()
 
 
+class Rectifier(Part):
+    """f(y) = f_th(y + b), with one b for each filter of a convolution."""
+
+    kind = "rectifier"
+
+    def __init__(self, bias: Tensor) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(bias.clone())
+
+    def forward(self, y: Tensor) -> Tensor:
+        places = y.shape[1] // len(self.bias)
+        minus_4u = torch.add(-4 * self.bias.repeat(places), y, alpha=-4)
+        return -0.25 * nn.functional.logsigmoid(minus_4u)  # on a CPU, twice as fast as softplus
+
+
+class Spline(Part):
+    """f(y) = Σ_j a_j B_j(y), one cubic B-spline for all units, constant outside `interval`.
+
+    The knots are evenly spaced, and m coefficients give m − 3 pieces (Appendix C.3).
+    """
+
+    kind = "spline"
+    basis: Tensor
+
+    def __init__(self, coefficients: Tensor, interval: Tensor | tuple[float, float]) -> None:
+        super().__init__()
+        self.coefficients = nn.Parameter(coefficients.clone())
+        self.low, self.high = map(float, interval)
+        self.register_buffer("basis", coefficients.new_tensor(B_SPLINE), persistent=False)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return self.state_dict() | {"interval": torch.tensor([self.low, self.high])}
+
+    def forward(self, y: Tensor) -> Tensor:
+        pieces = len(self.coefficients) - 3
+        knots = (y - self.low).mul_(pieces / (self.high - self.low))
+        knots = nn.functional.hardtanh(knots, 0, pieces)  # a clamp with a faster gradient
+        # Several rows, each with a copy of the table, let threads share out the gradient's sums.
+        piece = knots.detach().long().clamp_(0, pieces).reshape(math.gcd(y.numel(), 32), -1)
+        u = knots.frac()
+        windows = nn.functional.pad(self.coefficients, (0, 1)).unfold(0, 4, 1)  # + the right end
+        table = (self.basis[:, None] * windows).sum(dim=-1) / 6
+        a, b, c, d = (row.expand(len(piece), -1).gather(1, piece).view(y.shape) for row in table)
+        return (((d * u).add_(c) * u).add_(b) * u).add_(a)
+
+
 class Layered(nn.Module):
     """ln p⁰(x) = Σ_k f(y_k), with y = pooling(filters(x)). The layers may have any widths."""
 
-    def __init__(self, filters: Filters, pooling: Part, nonlinearity: Part) -> None:
+    def __init__(self, filters: Filters | Convolution, pooling: Part, nonlinearity: Part) -> None:
         super().__init__()
         self.filters, self.pooling, self.nonlinearity = filters, pooling, nonlinearity
 
@@ -126,6 +197,12 @@ class Layered(nn.Module):
     def needs_sphere(self) -> bool:
         """In Rⁿ, Z is finite only if f falls towards −∞."""
         return not getattr(self.nonlinearity, "decays", False)
+
+    def width(self, dim: int) -> int:
+        """The number of first-layer outputs for one point."""
+        count, side = self.filters.weight.shape[:2]
+        sliding = isinstance(self.filters, Convolution)
+        return count * (math.isqrt(dim) - side + 1) ** 2 if sliding else count
 
     def forward(self, x: Tensor) -> Tensor:
         return self.nonlinearity(self.pooling(self.filters(x))).sum(dim=-1)

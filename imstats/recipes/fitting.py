@@ -11,7 +11,7 @@ from imstats.data.hdf5 import Tree
 from imstats.data.patch_file import Patches
 from imstats.data.preprocessing import Preprocessing
 from imstats.errors import require, require_positive, require_seed
-from imstats.estimation.devices import find_device, uses_bfloat16
+from imstats.devices import find_device, uses_bfloat16
 from imstats.estimation.settings import PrecisionName, TrainSettings
 from imstats.estimation.trainer import Progress, Result, train
 from imstats.models.energy import EnergyModel

@@ -1,1 +1,1 @@
-"""Noise distributions."""
+"""Noise distributions, and Markov chains that lead from them to a model."""

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 
 from imstats.errors import require
 
-CHUNK_ROWS = 2048  # points that, with a model's outputs, fit in a processor's cache
+CHUNK_ROWS = 2048
 POOL_NUMBERS = 2**23
 
 
@@ -66,6 +66,11 @@ class Noise(ABC):
             return self.from_normal(pool.index_select(0, rows[: self.dim]))
 
         return draw
+
+
+def noise_for(data: Tensor, sphere: bool) -> Noise:
+    """The paper's noise: uniform on the sphere, and in Rⁿ the Gaussian that matches `data`."""
+    return SphereNoise(data.shape[1]) if sphere else GaussianNoise.matching(data)
 
 
 def _normal(rows: int, columns: int, generator: Generator) -> Tensor:

@@ -1,10 +1,13 @@
-"""Where a fit runs, and in what precision it multiplies matrices."""
+"""Where the work runs, in what precision it multiplies matrices, and how a GPU is kept busy."""
+
+from collections.abc import Callable
 
 import torch
 
 from imstats.errors import ImstatsError, require
 
 MIN_BFLOAT16_DIM = 32  # smaller products gain no speed for the precision that they lose
+CALLS_BEFORE_RECORDING = 3  # they make what is made on first use, such as Adam's moments
 
 
 def find_device(name: str) -> torch.device:
@@ -34,3 +37,33 @@ def uses_bfloat16(precision: str, device: torch.device, dim: int) -> bool:
         return torch.cuda.get_device_capability(device) >= (8, 0)
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def replayed(work: Callable[[], None], generator: torch.Generator) -> Callable[[], None]:
+    """`work`, which on a GPU is recorded once as a CUDA graph and then replayed.
+
+    Launching a hundred small kernels from Python takes far longer than running them. `work` must
+    have fixed shapes, keep all its state in place in tensors, and draw only from `generator`.
+    """
+    if generator.device.type != "cuda":
+        return work
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(generator.device)
+    graph.register_generator_state(generator)
+    calls = 0
+
+    def run() -> None:
+        nonlocal calls
+        calls += 1
+        with torch.cuda.device(generator.device):
+            if calls <= CALLS_BEFORE_RECORDING:
+                stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(stream):
+                    work()
+                torch.cuda.current_stream().wait_stream(stream)
+                return
+            if calls == CALLS_BEFORE_RECORDING + 1:
+                with torch.cuda.graph(graph, stream=stream):
+                    work()
+            graph.replay()
+
+    return run

@@ -1,0 +1,127 @@
+"""ln Z by annealed importance sampling, from both ends (Neal 2001; Burda et al. 2015).
+
+Forward chains go from the noise to the model, and the mean of their weights estimates Z. They miss
+mass that is hard to find, so ln Z tends to come out low. Reverse chains start at data, which lie in
+that mass, and go back to the noise. The mean of their weights estimates 1 / Z, so ln Z tends to
+come out high. Neither is a bound, and mass that no datum lies in can hide from both.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from imstats.errors import require, require_seed
+from imstats.models.energy import EnergyModel
+from imstats.sampling.annealing import anneal
+from imstats.sampling.hmc import Chains
+from imstats.sampling.noise import Noise
+
+AGREEMENT = 0.1  # nats
+PILOT_TEMPERATURES = 100
+BURN_IN = 50
+FIRST_TEMPERATURES = 250
+MAX_TEMPERATURES = 8000
+CHAINS = 128
+
+
+@dataclass(frozen=True)
+class Estimate:
+    log_z: float
+    se: float
+    ess: float  # the effective number of chains, (Σw)² / Σw²
+
+    @classmethod
+    def from_weights(cls, log_weights: Tensor, power: int) -> Self:
+        """From weights whose mean is Z to this `power`."""
+        count = len(log_weights)
+        ess = 1 / log_weights.softmax(dim=0).square().sum().item()
+        log_mean = log_weights.logsumexp(dim=0).item() - math.log(count)
+        return cls(power * log_mean, math.sqrt(max(0, count / ess - 1) / (count - 1)), ess)
+
+
+@dataclass(frozen=True)
+class AisResult:
+    forward: Estimate
+    reverse: Estimate
+    temperatures: int
+    chains: int  # in each direction
+
+    @property
+    def cautious(self) -> Estimate:
+        """The estimate that gives the lower likelihood."""
+        return max(self.forward, self.reverse, key=lambda estimate: estimate.log_z)
+
+    @property
+    def agreed(self) -> bool:
+        """Whether the two directions are close, and precise enough for that not to be luck."""
+        gap = abs(self.forward.log_z - self.reverse.log_z)
+        return max(gap, math.hypot(self.forward.se, self.reverse.se)) <= AGREEMENT
+
+
+def ais_log_z(
+    model: EnergyModel,
+    data: Tensor,
+    noise: Noise,
+    *,
+    chains: int = CHAINS,
+    max_temperatures: int = MAX_TEMPERATURES,
+    seed: int = 0,
+    progress: Callable[[int], None] = lambda temperatures: None,
+) -> AisResult:
+    """Estimate ln ∫ p⁰, doubling the temperatures until the directions agree or reach the cap.
+
+    `data` are held-out points, (count, dim), on the model's device.
+    """
+    require(chains >= 2, f"chains must be at least 2, not {chains}")
+    require(max_temperatures >= 2, f"max_temperatures must be at least 2, not {max_temperatures}")
+    require_seed(seed)
+    data = model.checked(data, "held-out")
+    generator = torch.Generator(data.device).manual_seed(seed)
+    plan = Plan(_start(model, data, noise, chains, generator))
+    temperatures = min(FIRST_TEMPERATURES, max_temperatures)
+    while True:
+        progress(temperatures)
+        journey = anneal(_start(model, data, noise, chains, generator), *plan.route(temperatures))
+        forward, reverse = journey.log_weights
+        require(journey.log_weights.isfinite().all(), f"ln p of {model.name} is not finite")
+        estimates = Estimate.from_weights(forward, 1), Estimate.from_weights(reverse, -1)
+        result = AisResult(*estimates, temperatures, chains)
+        if result.agreed or temperatures == max_temperatures:
+            return result
+        temperatures = min(2 * temperatures, max_temperatures)
+
+
+def _start(model: EnergyModel, data: Tensor, noise: Noise, count: int, rng: Generator) -> Chains:
+    rows = torch.randint(len(data), (count,), generator=rng, device=data.device)
+    return Chains(model, noise, torch.cat([noise.sample(count, rng).x, data[rows]]), rng)
+
+
+def _both_ways(betas: np.ndarray) -> np.ndarray:
+    """Columns for the forward and the reverse chains. Each first waits at its own end."""
+    return np.pad(np.column_stack([betas, betas[::-1]]), [(BURN_IN, 0), (0, 0)], mode="edge")
+
+
+class Plan:
+    """Temperatures and step sizes, found by a pilot run and then frozen."""
+
+    def __init__(self, pilot: Chains) -> None:
+        self.betas = np.sin(np.linspace(0, np.pi / 2, PILOT_TEMPERATURES)) ** 2
+        journey = anneal(pilot, torch.from_numpy(_both_ways(self.betas)))
+        self.steps, spreads = (  # for each direction, in the order of `betas`
+            [table[BURN_IN:, 0], table[BURN_IN:, 1][::-1]]
+            for table in (journey.steps.numpy(force=True), journey.spreads.numpy(force=True))
+        )
+        # The weights vary least if each Δβ is inversely proportional to the spread of G.
+        spread = np.nan_to_num(np.mean(spreads, axis=0)) + 1e-3
+        self.distance = np.cumsum([0, *np.diff(self.betas) * (spread[1:] + spread[:-1])])
+
+    def route(self, temperatures: int) -> tuple[Tensor, Tensor]:
+        marks = np.linspace(0, self.distance[-1], temperatures)
+        betas = _both_ways(np.interp(marks, self.distance, self.betas))
+        steps = [np.interp(b, self.betas, s) for b, s in zip(betas.T, self.steps, strict=True)]
+        return torch.from_numpy(betas), torch.from_numpy(np.column_stack(steps))
