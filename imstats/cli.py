@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import imstats
 from imstats.data.files import check_output
-from imstats.data.settings import IntensityName, PatchSettings, SplitName
+from imstats.data.settings import IntensityName, PatchSettings, SplitName, WhiteningName
 from imstats.errors import ImstatsError, require
 from imstats.progress import progress_bar
 
@@ -62,6 +62,12 @@ def patches(
     split: Annotated[
         SplitName, Option(help="What keeps training and validation apart.")
     ] = PatchSettings.split,
+    whitening: Annotated[
+        WhiteningName, Option(help="By PCA, or by a 9×9 filter for the mrf model.")
+    ] = PatchSettings.whitening,
+    scramble: Annotated[
+        bool, Option("--scramble", help="Give each image random phases, as a control.")
+    ] = False,
     seed: Seed = PatchSettings.seed,
 ) -> None:
     """Turn images into whitened patches."""
@@ -76,6 +82,8 @@ def patches(
         variance_cut=variance_cut,
         sphere=sphere,
         split=split,
+        whitening=whitening,
+        scramble=scramble,
         seed=seed,
     )
     with progress_bar() as bar:
@@ -144,9 +152,7 @@ def figures(
     output: Annotated[Path, Option("--output", "-o", help="The folder to write into.")],
 ) -> None:
     """Draw filters, pooling and learning curves."""
-    from imstats.data.patch_file import load_preprocessing
-
-    preprocessing = load_preprocessing(patch_file)
+    preprocessing = imstats.load_patches(patch_file).preprocessing
     loaded = {path.stem: imstats.load_model(path) for path in models}
     require(len(loaded) == len(models), "two model files have one name, and so would their figures")
     for model in loaded.values():

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from imstats.data import steps
 from imstats.data.collection import Collection, Track
@@ -13,7 +14,7 @@ from imstats.data.files import check_output
 from imstats.data.patch_file import write_patches
 from imstats.data.positions import Part, level_variance
 from imstats.data.preprocessing import Preprocessing
-from imstats.data.settings import PatchSettings
+from imstats.data.settings import FILTER_SIDE, PatchSettings
 from imstats.data.sources import find_images
 from imstats.errors import require
 
@@ -41,22 +42,22 @@ def make_patches(
         steps.Intensity(settings.intensity),
         steps.Standardise(),
     )
-    collection = Collection(paths, image_steps, settings, track)
+    control = (steps.Scramble(settings.seed),) if settings.scramble else ()
+    collection = Collection(paths, image_steps + control, settings, track)
     collection.passed_over["files that are not images"] = other_files
-    patch_steps = (steps.RemoveMean(), _fit_whitening(collection, settings.dim))
+    patch_steps = (steps.RemoveMean(), _fit_whitening(collection))
     preprocessing = Preprocessing(
         (settings.size, settings.size, 1),
         image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
         level_variance(collection.level),
     )
     counts = collection.quota.sum(axis=0).tolist()
-    chunks = collection.chunks("writing", *Part)
     write_patches(
         Path(output),
-        ((part, preprocessing.encode(x), places) for part, x, places in chunks),
+        collection.chunks("writing", *Part),
         counts,
         preprocessing,
-        asdict(settings) | {"validation": counts[Part.VALIDATION]},
+        asdict(settings) | {"validation": counts[Part.VALIDATION], "dim": settings.coordinates},
         _source_table(collection),
     )
 
@@ -71,10 +72,11 @@ def _summary(
     if passed_over := (+collection.passed_over).items():
         summary["passed over"] = "; ".join(f"{why}: {count:,}" for why, count in passed_over)
     settings = collection.settings
-    for step in preprocessing.steps:
+    for step in dict.fromkeys(collection.steps + preprocessing.steps):
         if isinstance(step, steps.RemoveMean):
             summary["variance cut"] = f"{settings.variance_cut:g} (share of positions left out)"
-        summary[step.kind.replace("_", " ")] = str(step)
+        name = "whiten" if step is preprocessing.whiten else step.kind.replace("_", " ")
+        summary[name] = str(step)
     _, holdout, validation = collection.quota.sum(axis=0)
     return summary | {
         "train": f"{settings.count:,} patches, of which {holdout:,} are held out for stopping",
@@ -98,11 +100,23 @@ def _with_defaults_for(paths: Sequence[Path], settings: PatchSettings) -> PatchS
     )
 
 
-def _fit_whitening(collection: Collection, dim: int) -> steps.Whiten:
-    pixels, count = collection.settings.size**2, collection.settings.count
-    total, products = np.zeros(pixels), np.zeros((pixels, pixels))
+def _fit_whitening(collection: Collection) -> steps.Whiten | steps.WhiteningFilter:
+    settings = collection.settings
+    if settings.whitening == "pca":
+        return _fit_pca(collection, settings.size, settings.dim)
+    tiles = _fit_pca(collection, FILTER_SIDE, FILTER_SIDE**2 - 1)
+    return steps.WhiteningFilter.from_tiles(tiles, settings.size)
+
+
+def _fit_pca(collection: Collection, side: int, dim: int) -> steps.Whiten:
+    """Of the tiles of this side into which the training patches divide."""
+    size = collection.settings.size
+    count, total, products = 0, np.zeros(side**2), np.zeros((side**2, side**2))
     for _, patches, _ in collection.chunks("whitening", Part.FIT, Part.HOLDOUT):
-        centred = steps.RemoveMean()(patches.astype(np.float64))
+        windows = sliding_window_view(patches.reshape(-1, size, size), (side, side), axis=(1, 2))
+        tiles = windows[:, ::side, ::side].astype(np.float64, order="C").reshape(-1, side**2)
+        centred = steps.RemoveMean()(tiles)
+        count += len(centred)
         total += centred.sum(axis=0)
         products += centred.T @ centred
     mean = total / count

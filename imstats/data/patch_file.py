@@ -13,6 +13,8 @@ from imstats.data.preprocessing import Preprocessing
 from imstats.data.shuffling import ShuffledWriter
 from imstats.errors import require
 
+EXAMPLES = 49
+
 
 @dataclass(frozen=True, eq=False)
 class Patches:
@@ -23,6 +25,8 @@ class Patches:
     holdout_rows: int
     preprocessing: Preprocessing
     settings: Tree
+    validation_positions: np.ndarray  # each row's image, top row and left column
+    examples: np.ndarray  # a few validation patches before any patch step, (count, height, width)
 
     @property
     def fit(self) -> np.ndarray:
@@ -45,13 +49,10 @@ def load_patches(path: str | Path) -> Patches:
         holdout_rows = int(file.attrs["holdout_rows"])
         preprocessing = Preprocessing.from_tree(hdf5.read_tree(file["preprocessing"]))
         settings = hdf5.read_tree(file["settings"])
-    return Patches(train, validation, holdout_rows, preprocessing, settings)
-
-
-def load_preprocessing(path: str | Path) -> Preprocessing:
-    """Read a patch file's preprocessing, and none of its patches."""
-    with hdf5.reading(Path(path), "patch") as file:
-        return Preprocessing.from_tree(hdf5.read_tree(file["preprocessing"]))
+        positions = file["positions/validation"][()]
+        no_examples = np.empty((0, *preprocessing.shape[:2]), np.float32)  # in format version 1
+        examples = file.get("examples", no_examples)[()]
+    return Patches(train, validation, holdout_rows, preprocessing, settings, positions, examples)
 
 
 def write_patches(
@@ -62,7 +63,7 @@ def write_patches(
     settings: Tree,
     sources: Tree,
 ) -> None:
-    """Write chunks of (part, patches, positions), `counts[part]` rows in all, shuffled."""
+    """Encode and shuffle chunks of (part, patches, positions), `counts[part]` rows in all."""
     fit, holdout, validation = counts
     rng = np.random.default_rng([settings["seed"], 2])
     with hdf5.writing(path, "patch") as file:
@@ -80,7 +81,12 @@ def write_patches(
             Part.HOLDOUT: ShuffledWriter(train_sets, fit, holdout, rng),
             Part.VALIDATION: ShuffledWriter(validation_sets, 0, validation, rng),
         }
+        examples, seen, spacing = [], 0, max(1, validation // EXAMPLES)
         for part, patches, places in chunks:
-            writers[part].write(patches, places)
+            writers[part].write(preprocessing.encode(patches), places)
+            if part == Part.VALIDATION:
+                examples.append(patches[-seen % spacing :: spacing].copy())
+                seen += len(patches)
+        file["examples"] = np.concatenate(examples)[:EXAMPLES].reshape(-1, *preprocessing.shape[:2])
         for writer in writers.values():
             writer.finish()

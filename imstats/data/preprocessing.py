@@ -7,7 +7,16 @@ from typing import Self
 import numpy as np
 
 from imstats.data.hdf5 import Tree
-from imstats.data.steps import STEPS, PatchStep, Sphere, Step, Whiten, apply_steps
+from imstats.data.steps import (
+    STEPS,
+    ImageStep,
+    PatchStep,
+    Sphere,
+    Step,
+    Whiten,
+    WhiteningFilter,
+    apply_steps,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +26,8 @@ class Preprocessing:
     min_variance: float  # patches of a standardised image with less were not sampled
 
     @property
-    def whiten(self) -> Whiten:
-        return next(step for step in self.steps if isinstance(step, Whiten))
+    def whiten(self) -> Whiten | WhiteningFilter:
+        return next(step for step in self.steps if isinstance(step, Whiten | WhiteningFilter))
 
     @property
     def sphere(self) -> bool:
@@ -34,6 +43,10 @@ class Preprocessing:
                 is_text = isinstance(value, str)
                 digest.update(value.encode() if is_text else np.asarray(value, "<f8").tobytes())
         return digest.hexdigest()[:16]
+
+    def prepare(self, grey: np.ndarray) -> np.ndarray:
+        """A whole image, (height, width), as it is when patches are cut from it."""
+        return apply_steps(tuple(s for s in self.steps if isinstance(s, ImageStep)), grey)
 
     def encode(self, patches: np.ndarray) -> np.ndarray:
         """Patches of a prepared image, (count, pixels), as coordinates, (count, dim)."""

@@ -7,7 +7,9 @@ from imstats.errors import require, require_positive, require_seed
 
 IntensityName = Literal["log", "none"]
 SplitName = Literal["regions", "images"]
+WhiteningName = Literal["pca", "filter"]
 
+FILTER_SIDE = 9
 DEFAULT_VALIDATION = 20_000
 MAX_SIZE = 100  # the covariance and its eigenvectors take size⁴ numbers each
 
@@ -27,6 +29,13 @@ class PatchSettings:
     sphere: bool = True
     split: SplitName = "regions"
     seed: int = 0
+    whitening: WhiteningName = "pca"
+    scramble: bool = False
+
+    @property
+    def coordinates(self) -> int:
+        """The length of a whitened patch."""
+        return self.dim if self.whitening == "pca" else (self.size - FILTER_SIDE + 1) ** 2
 
     def __post_init__(self) -> None:
         require_positive(
@@ -44,6 +53,14 @@ class PatchSettings:
         )
         require(self.intensity in (None, *get_args(IntensityName)), "intensity must be log or none")
         require(self.split in get_args(SplitName), "split must be regions or images")
+        require(self.whitening in get_args(WhiteningName), "whitening must be pca or filter")
+        if self.whitening == "pca":
+            self._check_dim()
+        else:
+            require(self.dim == PatchSettings.dim, "a filter reduces no dimensions: leave out dim")
+            require(self.size > FILTER_SIDE, f"a whitening filter needs a size above {FILTER_SIDE}")
+
+    def _check_dim(self) -> None:
         require(self.dim >= 3 or not self.sphere, "the sphere needs a dim of at least 3")
         require(
             self.dim < self.size**2,

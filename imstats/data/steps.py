@@ -4,8 +4,11 @@ Image steps map a (height, width) array to another, and patch steps map patches,
 Each step prints as a line for the user, and its fields are what a file stores.
 """
 
+import math
+import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import cv2
@@ -92,6 +95,26 @@ class Standardise(ImageStep):
         return "each image to mean 0 and variance 1"
 
 
+@dataclass(frozen=True, eq=False)
+class Scramble(Step):
+    """Keep an image's amplitude spectrum and draw its phases at random.
+
+    This makes control data, and is no part of what a model applies to new images.
+    """
+
+    kind = "scramble"
+    seed: int
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        # Seeded by the image too: every pass must see the same one, and no two may share phases.
+        rng = np.random.default_rng([self.seed, zlib.crc32(values.tobytes())])
+        phases = np.sign(np.fft.rfft2(rng.standard_normal(values.shape, np.float32)))
+        return np.fft.irfft2(np.abs(np.fft.rfft2(values)) * phases, values.shape)
+
+    def __str__(self) -> str:
+        return "random phases under each image's amplitude spectrum, as a control"
+
+
 class RemoveMean(PatchStep):
     kind = "remove_mean"
 
@@ -134,6 +157,43 @@ class Whiten(PatchStep):
     def __str__(self) -> str:
         dim, pixels = self.whitening.shape
         return f"{dim} of {pixels} dimensions keep {self.variance_kept:.1%} of the variance"
+
+
+@dataclass(frozen=True, eq=False)
+class WhiteningFilter(PatchStep):
+    """Correlate with `kernel` wherever it fits inside the patch (Gutmann & Hyvärinen 2010).
+
+    Like `Whiten` this is x = V (patch − mean), and x is still a square image, row by row.
+    """
+
+    kind = "whitening_filter"
+    kernel: np.ndarray  # (side, side)
+    size: int  # of the patches
+
+    @classmethod
+    def from_tiles(cls, tiles: Whiten, size: int) -> Self:
+        """The middle row of E D^(−1/2) Eᵀ, the whitening of small tiles that moves pixels least."""
+        middle = tiles.dewhitening[len(tiles.mean) // 2] / np.linalg.norm(tiles.dewhitening, axis=0)
+        return cls((middle @ tiles.whitening).reshape(math.isqrt(len(tiles.mean)), -1), size)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        side = self.size - len(self.kernel) + 1
+        strip = cv2.filter2D(values.reshape(-1, self.size), -1, self.kernel, anchor=(0, 0))
+        return strip.reshape(-1, self.size, self.size)[:, :side, :side].reshape(len(values), -1)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.zeros(self.size**2, np.float32)
+
+    @cached_property
+    def dewhitening(self) -> np.ndarray:
+        """V⁻ = Vᵀ (V Vᵀ)⁻¹, which gives the faintest patch that the filter turns into x."""
+        whitening = self(np.eye(self.size**2)).T
+        return np.linalg.solve(whitening @ whitening.T, whitening).T.astype(np.float32)
+
+    def __str__(self) -> str:
+        side, inside = len(self.kernel), self.size - len(self.kernel) + 1
+        return f"{side}×{side}, which leaves {inside}×{inside} = {inside**2} dimensions"
 
 
 class Sphere(PatchStep):
