@@ -26,7 +26,8 @@ _EXPORTS = {
     "plots.learning": ["plot_learning"],
     "plots.pooling": ["plot_pooling"],
     "recipes.figures": ["save_figures"],
-    "recipes.fitting": ["start_model", "train_model"],
+    "recipes.fitting": ["train_model"],
+    "recipes.starting": ["start_model"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

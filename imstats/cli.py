@@ -3,7 +3,6 @@
 import signal
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -131,7 +130,7 @@ def train(
             rate_scale=rate_scale,
             init=imstats.load_model(init) if init else None,
             random_start=random_start,
-            progress=partial(bar.show_check, model),
+            progress=bar.show_check,
         )
     fitted, seconds = result.model, time.perf_counter() - started
     imstats.save_model(fitted, output)

@@ -28,11 +28,11 @@ class Bar:
             self._show(purpose, done, len(items), "images")
             yield item
 
-    def show_check(self, name: str, check: "Check", end: int) -> None:
+    def show_check(self, check: "Check", end: int) -> None:
         scores = f"validation J_T {check.objective['validation']:.3f}  ĉ {check.c:.2f}"
-        self._show(name, check.step, end, scores)
+        self._show(check.model, check.step, end, scores)
         if self.bar.disable and (check.step % LOG_EVERY == 0 or check.step == end):
-            self.bar.console.out(f"{name} {check.step}/{end}  {scores}", highlight=False)
+            self.bar.console.out(f"{check.model} {check.step}/{end}  {scores}", highlight=False)
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from planted import MIXING, Gaussian, ica, normaliser_error, perturbed, planted
 
 import imstats
 from imstats.estimation import objective
-from imstats.estimation.trainer import FINAL_POINTS
 from imstats.sampling.noise import Points
 
 FLAT = [(kind, dim, False) for kind in ("gaussian", "ica") for dim in (1, 2, 3)]
@@ -20,7 +19,7 @@ def fit_and_integrate(case, nu, count, device, seed=0):
 
     The error is Theorem 3's, for νT noise points. The trainer ends on no fewer, so it is a bound.
     """
-    assert nu * count <= FINAL_POINTS
+    assert nu * count <= 10 * imstats.TrainSettings.check_points
     generator = torch.Generator().manual_seed(seed)
     truth, data = planted(*case, count, generator)
     model, data = perturbed(truth, generator).to(device), data.to(device)

@@ -17,6 +17,8 @@ from imstats.estimation.stepper import Stepper
 from imstats.models.parts import Filters
 from imstats.recipes.catalogue import FILTERS, RECIPES
 
+TABLE_1 = [name for name in RECIPES if name != "mrf"]
+
 
 def same_parameters(a, b):
     return all(map(torch.equal, a.parameters(), b.parameters()))
@@ -49,7 +51,7 @@ def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
     torch.testing.assert_close(filters.weight, target, atol=2e-3, rtol=0)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", TABLE_1)
 def test_each_model_learns_and_repeats_for_its_seed(patches, device, name):
     first, again, other = (
         imstats.train_model(name, patches, steps=200, seed=seed, device=str(device))
@@ -85,17 +87,17 @@ def test_an_overfitting_run_stops_early_on_its_best_state(patches, device):
     few = dataclasses.replace(patches, train=patches.train[-patches.holdout_rows - 150 :])
     result = imstats.train_model("two-layer", few, device=str(device))
     best = max(result.checks, key=lambda check: check.objective["holdout"])
-    assert result.checks[-1].step < RECIPES["two-layer"].steps
+    assert result.checks[-1].step < RECIPES["two-layer"].tuned.steps
     assert "holdout J_T was falling" in result.stop_reason
     assert f"kept step {best.step:,}" in result.stop_reason
     final, last = result.objective["holdout"], result.checks[-1].objective["holdout"]
     assert abs(final - best.objective["holdout"]) < abs(final - last)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", TABLE_1)
 @pytest.mark.parametrize("scale", [1e3, 1e30])
 def test_divergence_is_an_error(patches, device, name, scale):
-    with pytest.raises(DivergenceError, match=f"{name} diverged"):
+    with pytest.raises(DivergenceError, match=f"{RECIPES[name].after or name} diverged"):
         imstats.train_model(name, patches, steps=100, rate_scale=scale, device=str(device))
 
 

@@ -19,6 +19,7 @@ MARGIN = 0.03  # and by this share of its J_T, for at full rate J_T wanders
 
 @dataclass(frozen=True)
 class Check:
+    model: str
     step: int
     c: float
     objective: dict[str, float]  # J_T for each set of points, in float32
@@ -44,7 +45,8 @@ class Monitor:
 
     def check(self, step: int) -> Check:
         # Reading c first waits out a GPU's queue of steps, which is no part of scoring.
-        check = Check(step, self.model.c.item(), self.score(self.sets, [self.noise]))
+        c = self.model.c.item()
+        check = Check(self.model.name, step, c, self.score(self.sets, [self.noise]))
         self.checks.append(check)
         finite = all(torch.isfinite(parameter).all() for parameter in self.model.parameters())
         if not (finite and math.isfinite(check.objective["train"])):

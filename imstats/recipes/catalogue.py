@@ -1,84 +1,122 @@
-"""The named models: their parts, starting scales and learning rates."""
+"""The named models: their stages and learning rates."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
-import torch
-from torch import Generator, Tensor
-
+from imstats.data.preprocessing import Preprocessing
+from imstats.data.steps import WhiteningFilter
 from imstats.errors import require
 from imstats.estimation.settings import TrainSettings
-from imstats.models.parts import Filters, Laplace, Layered, Pooling, Squares, Threshold, Unpooled
-from imstats.recipes.starts import neighbour_pooling
+from imstats.models.parts import Layered
+from imstats.recipes import builders
 
 FILTERS = "density.filters.weight"
 POOLING = "density.pooling.root"
 BIAS = "density.nonlinearity.bias"
+SPLINE = "density.nonlinearity.coefficients"
 TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were chosen
-
-
-@dataclass(frozen=True)
-class Start:
-    filters: Tensor  # rows of norm 1
-    units: int
-    data: Tensor  # a sample, from which to tell which filters belong together
-    sphere: bool
-    random: bool  # whether the filters are random, so that none belong together yet
-    generator: Generator
+MRF_FILTERS, MRF_SIDE = 25, 7
 
 
 @dataclass(frozen=True)
 class Recipe:
-    build: Callable[[Start], Layered]
-    steps: int
-    rotation_rate: float
-    rates: dict[str, float]
+    """A parameter that `tuned.rates` does not name stays as it starts."""
+
+    build: Callable[[builders.Start], Layered]
+    tuned: TrainSettings
+    after: str | None = None  # the model from which this one starts
+    pools: bool = False
+    slides: bool = False  # whether its filters are convolutions
 
     def settings(self, filters: int, dim: int, steps: int | None, scale: float) -> TrainSettings:
         """The rates for a run of another length or width."""
-        scale *= min(2, (self.steps / (steps or self.steps)) ** 0.25)
-        rates = {name: scale * rate for name, rate in self.rates.items()}
-        rates[FILTERS] *= TUNED_WIDTH / dim
-        rotation = scale * self.rotation_rate * min(2, math.sqrt(TUNED_WIDTH / filters))
-        return TrainSettings(
-            steps=steps or self.steps,
+        tuned = self.tuned
+        scale *= min(2, (tuned.steps / (steps or tuned.steps)) ** 0.25)
+
+        def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
+            return {
+                k: scale * rate * (for_filters if k == FILTERS else 1) for k, rate in rates.items()
+            }
+
+        return replace(
+            tuned,
+            steps=steps or tuned.steps,
             stop_early=steps is None,
-            rates=rates,
-            rotation_rates={FILTERS: rotation},
+            rates=scaled(tuned.rates, 1 if self.slides else TUNED_WIDTH / dim),
+            rotation_rates=scaled(tuned.rotation_rates, min(2, math.sqrt(TUNED_WIDTH / filters))),
+            bend_rates=scaled(tuned.bend_rates),
         )
 
 
-# Each model starts near the scales at which its fits end, with thresholds that noise seldom passes.
-
-
-def _ica(start: Start) -> Layered:
-    scale = 0.5 if start.sphere else 0.85
-    return Layered(Filters(scale * start.filters), Unpooled(), Laplace())
-
-
-def _one_layer(start: Start) -> Layered:
-    bias = start.filters.new_full((len(start.filters),), -4.9)
-    return Layered(Filters(6 * start.filters), Squares(), Threshold(bias))
-
-
-def _two_layer(start: Start) -> Layered:
-    neighbours, total = (1, 10) if start.random else (12, 50)
-    responses = start.data @ start.filters.T
-    pooling = neighbour_pooling(responses, start.units, neighbours, start.generator)
-    bias = torch.full_like(pooling[:, 0], -4.4)
-    return Layered(Filters(start.filters), Pooling(total * pooling), Threshold(bias))
+def _tuned(
+    steps: int, rates: dict[str, float], rotation: float = 0, bend: float = 0
+) -> TrainSettings:
+    return TrainSettings(
+        steps=steps,
+        rates=rates,
+        rotation_rates={FILTERS: rotation} if rotation else {},
+        bend_rates={SPLINE: bend} if bend else {},
+    )
 
 
 RECIPES = {
-    "ica": Recipe(_ica, 8000, 0.005, {FILTERS: 1e-4, "c": 0.1}),
-    "one-layer": Recipe(_one_layer, 6000, 0.004, {FILTERS: 2e-3, BIAS: 0.01, "c": 0.05}),
+    "one-layer": Recipe(
+        builders.one_layer, _tuned(6000, {FILTERS: 2e-3, BIAS: 0.01, "c": 0.05}, rotation=0.004)
+    ),
+    "ica": Recipe(builders.ica, _tuned(8000, {FILTERS: 1e-4, "c": 0.1}, rotation=0.005)),
+    "one-layer-spline": Recipe(
+        builders.one_layer_spline,
+        _tuned(6000, {FILTERS: 1.5e-3, SPLINE: 1e-4, "c": 0.05}, rotation=0.008, bend=1e-3),
+    ),
     "two-layer": Recipe(
-        _two_layer, 8000, 0.008, {FILTERS: 3e-5, POOLING: 0.06, BIAS: 0.005, "c": 0.06}
+        builders.two_layer,
+        _tuned(8000, {FILTERS: 3e-5, POOLING: 0.06, BIAS: 0.005, "c": 0.06}, rotation=0.008),
+        pools=True,
+    ),
+    "two-layer-refined": Recipe(
+        builders.two_layer_refined,
+        _tuned(1500, {SPLINE: 1e-3, "c": 0.05}, bend=1e-3),
+        after="two-layer",
+        pools=True,
+    ),
+    "two-layer-spline": Recipe(
+        builders.two_layer_spline,
+        _tuned(
+            5000,
+            {FILTERS: 3e-5, POOLING: 0.015, SPLINE: 1e-4, "c": 0.05},
+            rotation=0.006,
+            bend=1e-3,
+        ),
+        after="one-layer-spline",
+        pools=True,
+    ),
+    "mrf": Recipe(
+        builders.mrf,
+        # A patch has 24,000 filter outputs, so few patches make a batch.
+        TrainSettings(
+            steps=3000,
+            rates={FILTERS: 0.01, BIAS: 0.01, "c": 0.1},
+            batch=32,
+            noise_batch=64,
+            noise_kept=32,
+            check_points=2000,
+        ),
+        slides=True,
     ),
 }
 
 
-def find_recipe(name: str) -> Recipe:
+def find_recipe(name: str, preprocessing: Preprocessing) -> Recipe:
+    """The recipe of this name, if it suits patches made that way."""
     require(name in RECIPES, f"there is no model {name!r}: choose from {', '.join(RECIPES)}")
-    return RECIPES[name]
+    recipe = RECIPES[name]
+    require(
+        preprocessing.sphere or name == "ica",
+        f"{name} has no finite Z off the sphere: make patches without --no-sphere, or fit ica",
+    )
+    require(
+        recipe.slides == isinstance(preprocessing.whiten, WhiteningFilter),
+        f"{name} needs patches made with --whitening {'filter' if recipe.slides else 'pca'}",
+    )
+    return recipe

@@ -1,26 +1,24 @@
 """Fit a named model to patches."""
 
-from copy import deepcopy
 from dataclasses import asdict, replace
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from imstats.data.hdf5 import Tree
 from imstats.data.patch_file import Patches
-from imstats.data.preprocessing import Preprocessing
-from imstats.errors import require, require_positive, require_seed
 from imstats.devices import find_device, uses_bfloat16
+from imstats.errors import require_positive
 from imstats.estimation.settings import PrecisionName, TrainSettings
 from imstats.estimation.trainer import Progress, Result, train
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
-from imstats.recipes import starts
-from imstats.recipes.catalogue import Start, find_recipe
-from imstats.sampling.noise import GaussianNoise, SphereNoise
-
-SAMPLE_ROWS = 30_000
+from imstats.models.parts import Spline
+from imstats.recipes.catalogue import FILTERS, RECIPES, SPLINE, find_recipe
+from imstats.recipes.constraints import unit_power
+from imstats.recipes.starting import start_model
+from imstats.sampling.noise import noise_for
 
 
 def train_model(
@@ -39,7 +37,7 @@ def train_model(
     units: int | None = None,
     progress: Progress = lambda check, end: None,
 ) -> Result:
-    """Fit `ica`, `one-layer` or `two-layer` by NCE. The options are in docs/training.md."""
+    """Fit a named model by NCE, after any stage that it needs. See docs/training.md."""
     require_positive(nu=nu, steps=steps, rate_scale=rate_scale)
     place, preprocessing = find_device(device), patches.preprocessing
     data, holdout, validation = (
@@ -47,68 +45,55 @@ def train_model(
         for rows in (patches.fit, patches.holdout, patches.validation)
     )
     bfloat16 = uses_bfloat16(precision, place, data.shape[1])
-    model = start_model(
-        name,
-        data,
-        preprocessing,
-        seed=seed,
-        init=init,
-        random_start=random_start,
-        filters=filters,
-        units=units,
-        bfloat16=bfloat16,
-    )
-    width = len(layers_of(model).filters.weight)
-    settings = find_recipe(name).settings(width, model.dim, steps, rate_scale)
-    settings = replace(settings, nu=nu, seed=seed, precision="bfloat16" if bfloat16 else "float32")
-    noise = SphereNoise(model.dim) if model.sphere else GaussianNoise.matching(data)
-    result = train(
-        model, data, noise, settings, holdout=holdout, validation=validation, progress=progress
-    )
-    start = init.name if init else "random" if random_start else "fastica"
-    model.history = _history(result, settings) | {"start": start, "device": place.type}
-    return result
+    noise = noise_for(data, preprocessing.sphere)
 
+    def fit(name: str, init: EnergyModel | None, filters: int | None, units: int | None) -> Result:
+        recipe = find_recipe(name, preprocessing)
+        if recipe.after and not (init and init.name in (name, recipe.after)):
+            if RECIPES[recipe.after].pools:
+                init, units = fit(recipe.after, init, filters, units).model, None
+            else:
+                init = fit(recipe.after, init, filters, None).model
+            filters = None
+        model = start_model(
+            name,
+            data,
+            preprocessing,
+            seed=seed,
+            init=init,
+            random_start=random_start and not recipe.after,
+            filters=filters,
+            units=units,
+            bfloat16=bfloat16,
+        )
+        layers, products = layers_of(model), "bfloat16" if bfloat16 else "float32"
+        settings = recipe.settings(len(layers.filters.weight), model.dim, steps, rate_scale)
+        settings = replace(settings, nu=nu, seed=seed, precision=cast(PrecisionName, products))
+        for parameter_name, parameter in model.named_parameters():
+            parameter.requires_grad_(parameter_name in settings.rates)
+        constrain = None
+        if {FILTERS, SPLINE} <= set(settings.rates):
+            constrain = unit_power(layers.filters.weight, data)
+        start: Tree = {
+            "start": init.name if init else "random" if random_start or recipe.slides else "fastica"
+        }
+        if isinstance(layers.nonlinearity, Spline):
+            start["start_coefficients"] = layers.nonlinearity.coefficients.numpy(force=True).copy()
+        result = train(
+            model,
+            data,
+            noise,
+            settings,
+            holdout=holdout,
+            validation=validation,
+            constrain=constrain,
+            progress=progress,
+        )
+        model.requires_grad_()
+        model.history = _history(result, settings) | start | {"device": place.type}
+        return result
 
-def start_model(
-    name: str,
-    data: Tensor,
-    preprocessing: Preprocessing,
-    *,
-    seed: int = 0,
-    init: EnergyModel | None = None,
-    random_start: bool = False,
-    filters: int | None = None,
-    units: int | None = None,
-    bfloat16: bool = False,
-) -> EnergyModel:
-    """The model before training, on the device that holds `data`. The trainer sets its c."""
-    recipe = find_recipe(name)
-    require_seed(seed)
-    require_positive(filters=filters, units=units)
-    require(not units or name == "two-layer", f"{name} has one unit a filter: leave out units")
-    dim, sphere = data.shape[1], preprocessing.sphere
-    require(
-        sphere or (filters or dim) >= dim, f"in Rⁿ, {name} has no finite Z with under {dim} filters"
-    )
-    generator = torch.Generator(data.device).manual_seed(seed)
-    if init:
-        require(not (random_start or filters), "the filters come from init: give no other start")
-        init.require_preprocessing(preprocessing)
-        weight = layers_of(init).filters.weight.detach().to(data.device)
-        weight = starts.orthonormal(weight, sphere)
-    elif random_start:
-        weight = starts.random_filters(filters or dim, dim, sphere, generator)
-    else:
-        weight = starts.fastica_filters(data, filters or dim, sphere, generator, bfloat16)
-
-    if init and init.name == name and not units:
-        layers = deepcopy(layers_of(init)).to(data.device)
-    else:
-        units, sample = units or len(weight), data[:SAMPLE_ROWS]
-        layers = recipe.build(Start(weight, units, sample, sphere, random_start, generator))
-    model = EnergyModel(layers, dim, sphere=sphere, name=name, preprocessing=preprocessing)
-    return model.to(data.device)
+    return fit(name, init, filters, units)
 
 
 def _history(result: Result, settings: TrainSettings) -> Tree:

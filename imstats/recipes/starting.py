@@ -1,0 +1,72 @@
+"""Choose where a named model starts: from nothing, from another's filters, or from itself."""
+
+import math
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from imstats.data.preprocessing import Preprocessing
+from imstats.errors import require, require_positive, require_seed
+from imstats.models.energy import EnergyModel
+from imstats.models.model_file import layers_of
+from imstats.recipes import initial
+from imstats.recipes.builders import Start
+from imstats.recipes.catalogue import MRF_FILTERS, MRF_SIDE, POOLING, find_recipe
+
+SAMPLE_ROWS = 30_000
+
+
+def start_model(
+    name: str,
+    data: Tensor,
+    preprocessing: Preprocessing,
+    *,
+    seed: int = 0,
+    init: EnergyModel | None = None,
+    random_start: bool = False,
+    filters: int | None = None,
+    units: int | None = None,
+    bfloat16: bool = False,
+) -> EnergyModel:
+    """The model before training, on the device that holds `data`. The trainer sets its c."""
+    recipe = find_recipe(name, preprocessing)
+    dim, sphere = data.shape[1], preprocessing.sphere
+    require_seed(seed)
+    require_positive(filters=filters, units=units)
+    require(
+        not units or POOLING in recipe.tuned.rates, f"{name} learns no pooling: leave out units"
+    )
+    require(
+        sphere or (filters or dim) >= dim, f"in Rⁿ, {name} has no finite Z with under {dim} filters"
+    )
+    if init:
+        require(not (random_start or filters), "the filters come from init: give no other start")
+        init.require_preprocessing(preprocessing)
+    earlier = deepcopy(layers_of(init)).to(data.device) if init else None
+
+    if earlier and init and init.name == name and not units:
+        layers = earlier
+    else:
+        require(
+            not recipe.after or (init and init.name == recipe.after),
+            f"{name} starts from a fitted {recipe.after}: give one as init",
+        )
+        generator = torch.Generator(data.device).manual_seed(seed)
+        if recipe.slides:
+            side = math.isqrt(dim)
+            require(side >= MRF_SIDE, f"{side}×{side} whitened patches are too small for {name}")
+            weight = initial.random_filters(filters or MRF_FILTERS, MRF_SIDE**2, False, generator)
+            weight = weight.view(-1, MRF_SIDE, MRF_SIDE)
+        elif earlier:
+            weight = initial.orthonormal(earlier.filters.weight.detach(), sphere)
+        elif random_start:
+            weight = initial.random_filters(filters or dim, dim, sphere, generator)
+        else:
+            weight = initial.fastica_filters(data, filters or dim, sphere, generator, bfloat16)
+        units, sample = units or len(weight), data[:SAMPLE_ROWS]
+        layers = recipe.build(
+            Start(weight, units, sample, sphere, random_start, generator, earlier)
+        )
+    model = EnergyModel(layers, dim, sphere=sphere, name=name, preprocessing=preprocessing)
+    return model.to(data.device)
