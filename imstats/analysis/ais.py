@@ -25,8 +25,9 @@ AGREEMENT = 0.1  # nats
 PILOT_TEMPERATURES = 100
 BURN_IN = 50
 FIRST_TEMPERATURES = 250
-MAX_TEMPERATURES = 8000
-CHAINS = 128
+CHAINS, MAX_TEMPERATURES = 128, 8000
+WIDE = 5000  # first-layer outputs from which a model gets fewer of both, as a convolution does
+WIDE_CHAINS, WIDE_MAX_TEMPERATURES = 16, 1000
 
 
 @dataclass(frozen=True)
@@ -68,15 +69,19 @@ def ais_log_z(
     data: Tensor,
     noise: Noise,
     *,
-    chains: int = CHAINS,
-    max_temperatures: int = MAX_TEMPERATURES,
+    chains: int | None = None,
+    max_temperatures: int | None = None,
     seed: int = 0,
-    progress: Callable[[int], None] = lambda temperatures: None,
+    progress: Callable[[str], None] = lambda work: None,
 ) -> AisResult:
     """Estimate ln ∫ p⁰, doubling the temperatures until the directions agree or reach the cap.
 
     `data` are held-out points, (count, dim), on the model's device.
     """
+    if chains is None:
+        chains = WIDE_CHAINS if model.width >= WIDE else CHAINS
+    if max_temperatures is None:
+        max_temperatures = WIDE_MAX_TEMPERATURES if model.width >= WIDE else MAX_TEMPERATURES
     require(chains >= 2, f"chains must be at least 2, not {chains}")
     require(max_temperatures >= 2, f"max_temperatures must be at least 2, not {max_temperatures}")
     require_seed(seed)
@@ -85,7 +90,7 @@ def ais_log_z(
     plan = Plan(_start(model, data, noise, chains, generator))
     temperatures = min(FIRST_TEMPERATURES, max_temperatures)
     while True:
-        progress(temperatures)
+        progress(f"AIS with {temperatures:,} temperatures")
         journey = anneal(_start(model, data, noise, chains, generator), *plan.route(temperatures))
         forward, reverse = journey.log_weights
         require(journey.log_weights.isfinite().all(), f"ln p of {model.name} is not finite")

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import convolve2d
 
-from imstats.data.preprocessing import Preprocessing
-from imstats.errors import ImstatsError
+from imstats.data.steps import WhiteningFilter
+from imstats.errors import require
 from imstats.models.energy import EnergyModel
-from imstats.models.model_file import layers_of
+from imstats.models.model_file import layers_of, preprocessing_of
 
 
 class Strokes(NamedTuple):
@@ -16,24 +17,30 @@ class Strokes(NamedTuple):
     centre: np.ndarray  # (count, 2), as x and y
     orientation: np.ndarray  # of the stripes, in radians from 0 to π
     length: np.ndarray
+    frequency: np.ndarray  # the mean of the power spectrum, in cycles a pixel
 
 
 def filter_weights(model: EnergyModel) -> np.ndarray:
     """W, without the part along (1, …, 1) if the sphere makes that part idle."""
     weight = layers_of(model).filters.weight.numpy(force=True)
+    require(weight.ndim == 2, f"{model.name} slides its filters: see pixel_filters")
     return weight - weight.mean(axis=1, keepdims=True) if model.sphere else weight
 
 
 def pixel_filters(model: EnergyModel) -> np.ndarray:
     """Vᵀw, the weights that each filter puts on pixels, (filters, height, width)."""
-    preprocessing = _preprocessing(model)
-    flat = filter_weights(model) @ preprocessing.whiten.whitening
+    preprocessing = preprocessing_of(model)
+    whiten = preprocessing.whiten
+    if isinstance(whiten, WhiteningFilter):  # two correlations in a row are one, by a convolution
+        kernels = layers_of(model).filters.weight.numpy(force=True)
+        return np.array([convolve2d(kernel, whiten.kernel) for kernel in kernels])
+    flat = filter_weights(model) @ whiten.whitening
     return flat.reshape(-1, *preprocessing.shape[:2])
 
 
 def optimal_stimuli(model: EnergyModel) -> np.ndarray:
     """V⁻(w − mean w), the image that drives each filter most, (filters, height, width)."""
-    return _preprocessing(model).to_pixels(filter_weights(model))
+    return preprocessing_of(model).to_pixels(filter_weights(model))
 
 
 def strokes(images: np.ndarray) -> Strokes:
@@ -44,18 +51,13 @@ def strokes(images: np.ndarray) -> Strokes:
     # Squaring doubles angles, so that opposite waves agree; the minus turns waves into stripes.
     orientation = np.angle(-(power * wave**2).sum(axis=(1, 2))) / 2 % np.pi
 
-    mass = (
-        images.reshape(len(images), -1).astype(np.float64) ** 4
-    )  # mutes the ripple around a filter
+    frequency = (power * np.abs(wave)).sum(axis=(1, 2)) / power.sum(axis=(1, 2))
+
+    # The fourth power mutes the ripple around a filter.
+    mass = images.reshape(len(images), -1).astype(np.float64) ** 4
     mass /= mass.sum(axis=1, keepdims=True)
     pixels = np.indices((height, width))[::-1].reshape(2, -1)
     centre = mass @ pixels.T
     direction = np.column_stack([np.cos(orientation), np.sin(orientation)])
     along = direction @ pixels - (direction * centre).sum(axis=1, keepdims=True)
-    return Strokes(centre, orientation, np.sqrt(12 * (mass * along**2).sum(axis=1)))
-
-
-def _preprocessing(model: EnergyModel) -> Preprocessing:
-    if model.preprocessing is None:
-        raise ImstatsError(f"{model.name} was not fitted to image patches, so it has no pixels")
-    return model.preprocessing
+    return Strokes(centre, orientation, np.sqrt(12 * (mass * along**2).sum(axis=1)), frequency)

@@ -42,7 +42,11 @@ def read_image(path: Path) -> np.ndarray:
         require(np.isfinite(grey).all(), "it has NaN or infinite pixels")
     except Exception as error:  # each codec has error types of its own
         raise ImstatsError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
-    return grey @ LUMA if grey.ndim == 3 else grey
+    return to_grey(grey)
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    return pixels @ LUMA if pixels.ndim == 3 else pixels
 
 
 def _decode(path: Path) -> np.ndarray:

@@ -77,6 +77,10 @@ def level_variance(level: int) -> float:
     return FLAT_VARIANCE * 2 ** (level / LEVELS_PER_OCTAVE)
 
 
+def variance_level(variance: float) -> int:
+    return round(LEVELS_PER_OCTAVE * np.log2(variance / FLAT_VARIANCE))
+
+
 def apportion(total: int, room: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Share `total` in proportion to `room`, rounding at random and exceeding no room."""
     edges = np.cumsum([0, *room]).astype(object)  # Python integers: the products pass 2⁶³

@@ -9,6 +9,7 @@ import numpy as np
 from imstats.data.hdf5 import Tree
 from imstats.data.steps import (
     STEPS,
+    Downsample,
     ImageStep,
     PatchStep,
     Sphere,
@@ -28,6 +29,10 @@ class Preprocessing:
     @property
     def whiten(self) -> Whiten | WhiteningFilter:
         return next(step for step in self.steps if isinstance(step, Whiten | WhiteningFilter))
+
+    @property
+    def downsample(self) -> int:
+        return next(step.factor for step in self.steps if isinstance(step, Downsample))
 
     @property
     def sphere(self) -> bool:

@@ -52,10 +52,14 @@ class EnergyModel(nn.Module):
         return isinstance(self.density, Layered)
 
     @property
+    def width(self) -> int:
+        """About how many numbers a layer holds for one point."""
+        return self.density.width(self.dim) if isinstance(self.density, Layered) else self.dim
+
+    @property
     def chunk_rows(self) -> int:
         """How many points to evaluate at a time: on a CPU, as many as keep the work in cache."""
-        outputs = self.density.width(self.dim) if isinstance(self.density, Layered) else self.dim
-        return max(1, CHUNK_NUMBERS[self.c.is_cuda] // max(outputs, 160))
+        return max(1, CHUNK_NUMBERS[self.c.is_cuda] // max(self.width, 160))
 
     def checked(self, x: Tensor, name: str) -> Tensor:
         """`x` in float32, if its rows are points of the model's domain."""

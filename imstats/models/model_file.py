@@ -19,6 +19,12 @@ def layers_of(model: EnergyModel) -> Layered:
     return model.density
 
 
+def preprocessing_of(model: EnergyModel) -> Preprocessing:
+    if model.preprocessing is None:
+        raise ImstatsError(f"{model.name} was not fitted to image patches, so it has no pixels")
+    return model.preprocessing
+
+
 def save_model(model: EnergyModel, path: str | Path) -> None:
     """Write a model, with its preprocessing and history, as plain HDF5."""
     layers = layers_of(model)

@@ -9,6 +9,7 @@ import torch
 from torch import Generator, Tensor
 
 from imstats.errors import require
+from imstats.models.energy import EnergyModel
 
 CHUNK_ROWS = 2048
 POOL_NUMBERS = 2**23
@@ -71,6 +72,14 @@ class Noise(ABC):
 def noise_for(data: Tensor, sphere: bool) -> Noise:
     """The paper's noise: uniform on the sphere, and in Rⁿ the Gaussian that matches `data`."""
     return SphereNoise(data.shape[1]) if sphere else GaussianNoise.matching(data)
+
+
+def white_noise(model: EnergyModel) -> Noise:
+    """`noise_for` any whitened data in the model's domain."""
+    if model.sphere:
+        return SphereNoise(model.dim)
+    identity = torch.eye(model.dim, device=model.c.device)
+    return GaussianNoise(identity.new_zeros(model.dim), identity)
 
 
 def _normal(rows: int, columns: int, generator: Generator) -> Tensor:

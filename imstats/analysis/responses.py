@@ -1,0 +1,67 @@
+"""Between a user's stimuli, a model's coordinates and its layers."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from imstats.data.arrays import real_array
+from imstats.errors import ImstatsError, require
+from imstats.models.energy import EnergyModel
+from imstats.models.model_file import layers_of, preprocessing_of
+from imstats.sampling.noise import white_noise
+
+
+class Responses(NamedTuple):
+    first: np.ndarray  # s = Wx, (count, filters)
+    second: np.ndarray  # y, the input of the nonlinearity, (count, units)
+    log_density: np.ndarray  # ln p⁰ + ĉ − ln p_n, in nats above the noise, (count,)
+
+
+def encode(model: EnergyModel, stimuli: ArrayLike) -> np.ndarray:
+    """Patches, (count, height, width) or just one, as the model's coordinates, (count, dim).
+
+    Their pixels are taken as those of a prepared image: after any logarithm and standardising.
+    """
+    preprocessing = preprocessing_of(model)
+    shape = preprocessing.shape[:2]
+    patches = _stack(real_array(stimuli, "the stimuli"), shape, "the stimuli")
+    flat = np.flatnonzero(np.ptp(patches, axis=(1, 2)) == 0)
+    if preprocessing.sphere and flat.size:
+        raise ImstatsError(f"stimulus {flat[0]} is flat, so it has no place on the sphere")
+    return preprocessing.encode(patches.reshape(len(patches), -1)).astype(np.float32)
+
+
+def decode(model: EnergyModel, x: ArrayLike) -> np.ndarray:
+    """Coordinates, (count, dim), as patches that encode to them, (count, height, width)."""
+    preprocessing = preprocessing_of(model)
+    rows = _stack(real_array(x, "the coordinates"), (model.dim,), "the coordinates")
+    pixels = preprocessing.to_pixels(rows) + preprocessing.whiten.mean.reshape(
+        preprocessing.shape[:2]
+    )
+    return pixels.astype(np.float32)
+
+
+@torch.no_grad()
+def responses(model: EnergyModel, x: ArrayLike) -> Responses:
+    """What each layer makes of coordinates, (count, dim)."""
+    layers, noise = layers_of(model), white_noise(model)
+    rows = _stack(real_array(x, "the coordinates"), (model.dim,), "the coordinates")
+    points = model.checked(torch.from_numpy(rows.astype(np.float32)), "given").to(model.c.device)
+    chunks = []
+    for chunk in points.split(model.chunk_rows):
+        first = layers.filters(chunk)
+        second = layers.pooling(first)
+        log_density = layers.nonlinearity(second).sum(dim=1) + model.c - noise.log_prob(chunk)
+        chunks.append((first, second, log_density))
+    return Responses(*(torch.cat(part).numpy(force=True) for part in zip(*chunks, strict=True)))
+
+
+def _stack(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    wanted = ", ".join(map(str, shape))
+    require(
+        shape in (array.shape, array.shape[1:]),
+        f"{name} must have shape (count, {wanted}), not {array.shape}",
+    )
+    return array.reshape(-1, *shape)

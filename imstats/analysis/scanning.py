@@ -1,0 +1,105 @@
+"""Slide a model over a whole image."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from imstats.analysis import responses as layers
+from imstats.data import decoding
+from imstats.data.arrays import real_array
+from imstats.data.collection import Track
+from imstats.data.positions import contrast_levels, variance_level
+from imstats.errors import require
+from imstats.models.energy import EnergyModel
+from imstats.models.model_file import preprocessing_of
+
+CHUNK_NUMBERS = 2**23
+MAX_RESPONSES = 2**29  # numbers, which take 2 GiB
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A model's view of an image. NaN marks patches whose contrast is below the training cut."""
+
+    image: np.ndarray  # the grey values, (height, width)
+    log_density: np.ndarray  # nats above the noise, of the patch centred on each of those pixels
+    rows: np.ndarray  # the patches' centres, in those pixels
+    columns: np.ndarray
+    first: np.ndarray | None  # s, (rows, columns, filters)
+    second: np.ndarray | None  # y, (rows, columns, units)
+
+
+def scan_image(
+    model: EnergyModel,
+    image: str | Path | ArrayLike,
+    *,
+    stride: int = 1,
+    responses: bool = False,
+    track: Track = lambda chunks, purpose: chunks,
+) -> Scan:
+    """Score every `stride`th patch of an image file or array, under the model's preprocessing."""
+    require(stride >= 1, f"stride must be at least 1, not {stride}")
+    preprocessing = preprocessing_of(model)
+    grey, border = _grey(image)
+    size, scale = preprocessing.shape[0], preprocessing.downsample
+    require(
+        min(grey.shape) >= size * scale,
+        f"the image is {grey.shape[1]}×{grey.shape[0]}, and a patch covers {size * scale} pixels",
+    )
+    prepared = preprocessing.prepare(grey)
+    windows = sliding_window_view(prepared, (size, size))[::stride, ::stride]
+    levels = contrast_levels(prepared, size)[::stride, ::stride]
+    passing = np.flatnonzero(levels >= variance_level(preprocessing.min_variance))
+
+    probe = layers.responses(model, preprocessing.encode(np.eye(1, size**2, dtype=np.float32)))
+    widths = probe.first.shape[1], probe.second.shape[1]
+    too_many = levels.size * sum(widths) / MAX_RESPONSES
+    require(
+        not responses or too_many <= 1,
+        f"the responses would take {2 * too_many:,.1f} GiB, and the limit is 2: "
+        f"use a stride of {math.ceil(stride * math.sqrt(too_many))} or more",
+    )
+    values = np.full(levels.shape, np.nan, np.float32)
+    grids = [np.full((*levels.shape, w), np.nan, np.float32) for w in widths if responses]
+    chunk = max(1, CHUNK_NUMBERS // max(size**2, *widths))
+    for start in track(range(0, len(passing), chunk), "scoring"):
+        where = np.unravel_index(passing[start : start + chunk], levels.shape)
+        found = layers.responses(model, preprocessing.encode(windows[where].reshape(-1, size**2)))
+        values[where] = found.log_density
+        for grid, layer in zip(grids, found, strict=False):
+            grid[where] = layer
+
+    shown = np.pad(grey, border, mode="edge")
+    centres = [border + scale * (stride * np.arange(n) + size / 2) - 0.5 for n in values.shape]
+    log_density = _on_pixels(values, centres, scale * stride, shown.shape)
+    first, second = grids or (None, None)
+    return Scan(shown, log_density, centres[0], centres[1], first, second)
+
+
+def _grey(image: str | Path | ArrayLike) -> tuple[np.ndarray, int]:
+    """The grey values, and the width of the border that reading cropped."""
+    if isinstance(image, str | Path):
+        path = Path(image).expanduser()
+        border = decoding.VAN_HATEREN_BORDER if decoding.is_van_hateren(path) else 0
+        return decoding.read_image(path), border
+    pixels = real_array(image, "the image").astype(np.float32)
+    require(
+        pixels.ndim >= 2 and pixels.shape[2:] in [(), (3,)],
+        f"the image must have shape (height, width) or (height, width, 3), not {pixels.shape}",
+    )
+    return decoding.to_grey(pixels), 0
+
+
+def _on_pixels(
+    values: np.ndarray, centres: list[np.ndarray], spacing: int, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Give each pixel the value of the nearest centre, and NaN if none is within half a spacing."""
+    nearest = [
+        np.floor((np.arange(length) - centre[0]) / spacing + 0.5).astype(int).clip(-1, len(centre))
+        for length, centre in zip(shape, centres, strict=True)
+    ]
+    return np.pad(values, (0, 1), constant_values=np.nan)[np.ix_(*nearest)]
