@@ -1,11 +1,13 @@
 """Adam, with extra steps along the directions in which filters and splines are really learned."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 BETAS = (0.9, 0.95)
+EPSILON = 1e-8
 BUMP_WIDTHS = (3, 12)  # in knots
 
 
@@ -62,6 +64,7 @@ class GuidedAdam:
         rates: Mapping[str, float],
         rotation_rates: Mapping[str, float],
         bend_rates: Mapping[str, float],
+        bend_epsilon: float = EPSILON,
     ) -> None:
         named = dict(module.named_parameters())
         self.moves: list[Rotation | Bend] = [
@@ -73,7 +76,11 @@ class GuidedAdam:
         all_rates = [*rates.values(), *rotation_rates.values(), *bend_rates.values()]
         self.full_rates = torch.tensor(all_rates, device=tensors[0].device)
         self.rates = self.full_rates.clone()
-        groups = [{"params": [t], "lr": rate} for t, rate in zip(tensors, self.rates, strict=True)]
+        groups: list[dict[str, Any]] = [
+            {"params": [t], "lr": rate} for t, rate in zip(tensors, self.rates, strict=True)
+        ]
+        for index, name in enumerate([*rates, *rotation_rates, *bend_rates]):
+            groups[index]["eps"] = bend_epsilon if name in bend_rates else EPSILON
         self.adam = torch.optim.Adam(
             groups, betas=BETAS, maximize=True, fused=True, capturable=self.rates.is_cuda
         )

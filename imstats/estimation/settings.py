@@ -24,6 +24,7 @@ class TrainSettings:
     rates: Mapping[str, float] = field(default_factory=dict)
     rotation_rates: Mapping[str, float] = field(default_factory=dict)
     bend_rates: Mapping[str, float] = field(default_factory=dict)
+    bend_epsilon: float = 1e-8  # Adam's, for a spline: far smaller slopes of J_T barely move it
     batch: int = 768
     noise_batch: int = 1536
     noise_kept: int = 384

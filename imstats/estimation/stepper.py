@@ -31,7 +31,9 @@ class Stepper:
         self.bfloat16 = uses_bfloat16(settings.precision, self.device, model.dim)
         learned = [name for name, value in model.named_parameters() if value.requires_grad]
         rates = dict.fromkeys(learned, settings.rate) | dict(settings.rates)
-        self.optimiser = GuidedAdam(model, rates, settings.rotation_rates, settings.bend_rates)
+        self.optimiser = GuidedAdam(
+            model, rates, settings.rotation_rates, settings.bend_rates, settings.bend_epsilon
+        )
         self.constrain = constrain
         self.advance = replayed(self._advance, generator) if model.replayable else self._advance
 

@@ -9,6 +9,7 @@ mrf                 Layered(Convolution(W), Unpooled(), Rectifier(b))
 """
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -155,6 +156,15 @@ class Rectifier(Part):
         return -0.25 * nn.functional.logsigmoid(minus_4u)  # on a CPU, twice as fast as softplus
 
 
+def _look_up(table: Tensor, index: Tensor) -> Sequence[Tensor]:
+    """table[:, index], by the fastest way whose gradient is the same on every run."""
+    if index.is_cuda:
+        return nn.functional.embedding(index, table.T.contiguous()).unbind(dim=-1)
+    # Several copies of the table let threads share out the gradient's sums.
+    shares = index.reshape(math.gcd(index.numel(), 32), -1)
+    return [row.expand(len(shares), -1).gather(1, shares).view(index.shape) for row in table]
+
+
 class Spline(Part):
     """f(y) = Σ_j a_j B_j(y), one cubic B-spline for all units, constant outside `interval`.
 
@@ -177,12 +187,11 @@ class Spline(Part):
         pieces = len(self.coefficients) - 3
         knots = (y - self.low).mul_(pieces / (self.high - self.low))
         knots = nn.functional.hardtanh(knots, 0, pieces)  # a clamp with a faster gradient
-        # Several rows, each with a copy of the table, let threads share out the gradient's sums.
-        piece = knots.detach().long().clamp_(0, pieces).reshape(math.gcd(y.numel(), 32), -1)
+        piece = knots.detach().long().clamp_(0, pieces)
         u = knots.frac()
         windows = nn.functional.pad(self.coefficients, (0, 1)).unfold(0, 4, 1)  # + the right end
         table = (self.basis[:, None] * windows).sum(dim=-1) / 6
-        a, b, c, d = (row.expand(len(piece), -1).gather(1, piece).view(y.shape) for row in table)
+        a, b, c, d = _look_up(table, piece)
         return (((d * u).add_(c) * u).add_(b) * u).add_(a)
 
 

@@ -1,7 +1,7 @@
 """Each named model before training.
 
 A model starts near the scales at which its fits end, with thresholds that noise seldom passes. A
-spline starts flat or from an earlier stage, so that its shape is learned and not given.
+spline starts flat or from an earlier stage, so that its shape is learned and never planted.
 """
 
 from dataclasses import dataclass
@@ -53,26 +53,37 @@ def two_layer(start: Start) -> Layered:
 
 @torch.no_grad()
 def two_layer_refined(start: Start) -> Layered:
-    """The layers of `two-layer`, scaled as a whole so that 99% of y is below 4 (Appendix C.4)."""
+    """`two-layer` with one f, its units' mean, and 99% of y scaled to below 4 (Appendix C.4)."""
     earlier = start.earlier
     assert earlier and isinstance(earlier.pooling, Pooling)
-    y = earlier.pooling(earlier.filters(start.data))
-    pooling = earlier.pooling.weight * (4 / float(np.quantile(y.numpy(force=True), 0.99)))
-    flat = pooling.new_zeros(COEFFICIENTS)
-    return Layered(Filters(earlier.filters.weight), Pooling(pooling), Spline(flat, (0, 20)))
+    scale = 4 / _reach(earlier, start.data)
+    mean = earlier.nonlinearity(_knots(start)[:, None] / scale).mean(dim=1)
+    pooling = Pooling(scale * earlier.pooling.weight)
+    return Layered(Filters(earlier.filters.weight), pooling, Spline(mean, (0, 20)))
 
 
 @torch.no_grad()
 def two_layer_spline(start: Start) -> Layered:
-    """f(y) = f₁(√y) up to y = 9, from `one-layer-spline`, and Q small and random (section 5.4)."""
-    assert start.earlier
-    device, count = start.filters.device, len(start.filters)
-    root = torch.linspace(-0.1, 20.1, COEFFICIENTS, device=device).clamp(0, 9).sqrt()
-    even = start.earlier.nonlinearity(torch.stack([root, -root])).mean(dim=0)
-    pooling = torch.rand(start.units, count, generator=start.generator, device=device) * 2 / count
-    return Layered(Filters(start.filters), Pooling(pooling), Spline(even, (0, 20)))
+    """f(y) = f₁(√y) from `one-layer-spline`, flat where f₁ saw few data; Q small and random."""
+    earlier = start.earlier
+    assert earlier
+    root = _knots(start).sqrt().clamp(max=_reach(earlier, start.data))
+    even = earlier.nonlinearity(torch.stack([root, -root])).mean(dim=0)
+    count = len(start.filters)
+    pooling = torch.rand(start.units, count, generator=start.generator, device=root.device)
+    return Layered(Filters(start.filters), Pooling(pooling * 1.5 / count), Spline(even, (0, 20)))
 
 
 def mrf(start: Start) -> Layered:
     bias = start.filters.new_full((len(start.filters),), -4.0)
     return Layered(parts.Convolution(start.filters), Unpooled(), parts.Rectifier(bias))
+
+
+def _knots(start: Start) -> Tensor:
+    """Where the B-splines on [0, 20] peak. A smooth f at these points gives its coefficients."""
+    return torch.linspace(-0.1, 20.1, COEFFICIENTS, device=start.filters.device).clamp(min=0)
+
+
+def _reach(layers: Layered, data: Tensor) -> float:
+    """The size below which 99% of the nonlinearity's inputs lie."""
+    return float(np.quantile(layers.pooling(layers.filters(data)).abs().numpy(force=True), 0.99))

@@ -26,7 +26,6 @@ class Recipe:
     build: Callable[[builders.Start], Layered]
     tuned: TrainSettings
     after: str | None = None  # the model from which this one starts
-    pools: bool = False
     slides: bool = False  # whether its filters are convolutions
 
     def settings(self, filters: int, dim: int, steps: int | None, scale: float) -> TrainSettings:
@@ -49,47 +48,53 @@ class Recipe:
         )
 
 
-def _tuned(
-    steps: int, rates: dict[str, float], rotation: float = 0, bend: float = 0
-) -> TrainSettings:
-    return TrainSettings(
-        steps=steps,
-        rates=rates,
-        rotation_rates={FILTERS: rotation} if rotation else {},
-        bend_rates={SPLINE: bend} if bend else {},
-    )
-
-
 RECIPES = {
     "one-layer": Recipe(
-        builders.one_layer, _tuned(6000, {FILTERS: 2e-3, BIAS: 0.01, "c": 0.05}, rotation=0.004)
+        builders.one_layer,
+        TrainSettings(
+            steps=6000,
+            rates={FILTERS: 2e-3, BIAS: 0.01, "c": 0.05},
+            rotation_rates={FILTERS: 0.004},
+        ),
     ),
-    "ica": Recipe(builders.ica, _tuned(8000, {FILTERS: 1e-4, "c": 0.1}, rotation=0.005)),
+    "ica": Recipe(
+        builders.ica,
+        TrainSettings(steps=8000, rates={FILTERS: 4e-5, "c": 0.1}, rotation_rates={FILTERS: 0.005}),
+    ),
     "one-layer-spline": Recipe(
         builders.one_layer_spline,
-        _tuned(6000, {FILTERS: 1.5e-3, SPLINE: 1e-4, "c": 0.05}, rotation=0.008, bend=1e-3),
+        TrainSettings(
+            steps=6000,
+            rates={FILTERS: 1.5e-3, SPLINE: 1e-4, "c": 0.05},
+            rotation_rates={FILTERS: 0.012},
+            bend_rates={SPLINE: 2e-3},
+        ),
     ),
     "two-layer": Recipe(
         builders.two_layer,
-        _tuned(8000, {FILTERS: 3e-5, POOLING: 0.06, BIAS: 0.005, "c": 0.06}, rotation=0.008),
-        pools=True,
+        TrainSettings(
+            steps=8000,
+            rates={FILTERS: 3e-5, POOLING: 0.06, BIAS: 0.005, "c": 0.06},
+            rotation_rates={FILTERS: 0.008},
+        ),
     ),
     "two-layer-refined": Recipe(
         builders.two_layer_refined,
-        _tuned(1500, {SPLINE: 1e-3, "c": 0.05}, bend=1e-3),
+        TrainSettings(steps=1500, rates={SPLINE: 3e-4, "c": 0.05}, bend_rates={SPLINE: 2e-3}),
         after="two-layer",
-        pools=True,
     ),
     "two-layer-spline": Recipe(
         builders.two_layer_spline,
-        _tuned(
-            5000,
-            {FILTERS: 3e-5, POOLING: 0.015, SPLINE: 1e-4, "c": 0.05},
-            rotation=0.006,
-            bend=1e-3,
+        TrainSettings(
+            steps=6000,
+            rates={FILTERS: 4e-5, POOLING: 0.015, SPLINE: 1e-4, "c": 0.05},
+            rotation_rates={FILTERS: 0.004},
+            bend_rates={SPLINE: 2e-3},
+            # Far out there are a few data and no noise, so J_T rises for ever with f, by next to
+            # nothing. Full steps there build peaks that swallow the model's mass.
+            bend_epsilon=3e-3,
         ),
         after="one-layer-spline",
-        pools=True,
     ),
     "mrf": Recipe(
         builders.mrf,

@@ -15,7 +15,7 @@ from imstats.estimation.trainer import Progress, Result, train
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
 from imstats.models.parts import Spline
-from imstats.recipes.catalogue import FILTERS, RECIPES, SPLINE, find_recipe
+from imstats.recipes.catalogue import FILTERS, POOLING, RECIPES, SPLINE, find_recipe
 from imstats.recipes.constraints import unit_power
 from imstats.recipes.starting import start_model
 from imstats.sampling.noise import noise_for
@@ -50,7 +50,7 @@ def train_model(
     def fit(name: str, init: EnergyModel | None, filters: int | None, units: int | None) -> Result:
         recipe = find_recipe(name, preprocessing)
         if recipe.after and not (init and init.name in (name, recipe.after)):
-            if RECIPES[recipe.after].pools:
+            if POOLING in RECIPES[recipe.after].tuned.rates:
                 init, units = fit(recipe.after, init, filters, units).model, None
             else:
                 init = fit(recipe.after, init, filters, None).model
