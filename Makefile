@@ -1,16 +1,17 @@
 # make patches train figures [IMAGES=folder] [RUN=name] [DEVICE=cuda] [PYTHON=python3]
+# make evaluate | mrf | aistats | control [the same variables]
 # make test
 # The variables are described in docs/make.md.
 
 IMAGES =
 RUN = default
 DEVICE = auto
-MODELS = ica one-layer two-layer
+MODELS = one-layer ica one-layer-spline two-layer two-layer-refined two-layer-spline
 PATCH_OPTIONS =
 TRAIN_OPTIONS =
 PYTHON =
 
-.PHONY: all patches train figures test lint
+.PHONY: all patches train figures evaluate mrf aistats control test lint
 .NOTPARALLEL:  # one fit already uses every core
 .SUFFIXES:
 
@@ -31,18 +32,18 @@ endif
 run := runs/$(RUN)
 patch_file := $(run)/patches.h5
 model_files := $(MODELS:%=$(run)/%.h5)
-figure_files := $(foreach kind,png pdf,figures/$(RUN)/learning.$(kind) \
-	$(MODELS:%=figures/$(RUN)/%-filters.$(kind)) \
-	$(patsubst %,figures/$(RUN)/%-pooling.$(kind),$(filter two-layer%,$(MODELS))))
+stage_files := $(sort $(model_files) $(run)/two-layer.h5 $(run)/one-layer-spline.h5)
+device := --device $(call quote,$(DEVICE))
 images := $(if $(value IMAGES),$(call quote,$(value IMAGES)))
 code = $(wildcard $(1:%=imstats/%/*.py))
 
-# A step depends on an empty file whose name is a checksum of its variables.
+# A step depends on a file whose name is a checksum of its variables.
 stamp = $(run)/.$1-$(firstword $(shell { printf '%s\n' $(call quote,$2); $3 } | cksum))
 image_listing := $(if $(images),$(if $(PYTHON),$(python),python3) scripts/list_files.py $(images);)
 patches_stamp := $(call stamp,patches,$(PATCH_OPTIONS),$(image_listing))
 train_stamp := $(call stamp,train,$(DEVICE) $(TRAIN_OPTIONS))
 figures_stamp := $(call stamp,figures,$(MODELS))
+figure_files := $(addprefix figures/$(RUN)/,$(shell cat $(figures_stamp) 2>/dev/null))
 
 # A step that is neither a goal nor given a variable keeps what it made, so that a plain
 # `make figures` does not replace a run on your images by one on the default photographs.
@@ -56,15 +57,35 @@ figures: $(figures_stamp)
 $(patch_file): $(if $(call asked,patches,$(images) $(PATCH_OPTIONS)),$(patches_stamp) $(call code,data)) | $(environment)
 	$(python) -m imstats patches $(PATCH_OPTIONS) -o $@ $(if $(images),-- $(images))
 
-$(model_files): $(run)/%.h5: $(patch_file) $(if $(call asked,train,$(filter-out auto,$(DEVICE)) $(TRAIN_OPTIONS)),$(train_stamp) $(call code,models sampling estimation recipes)) | $(environment)
-	$(python) -m imstats train $(patch_file) --model $* --device $(call quote,$(DEVICE)) $(TRAIN_OPTIONS) -o $@
+$(stage_files): $(run)/%.h5: $(patch_file) $(if $(call asked,train,$(filter-out auto,$(DEVICE)) $(TRAIN_OPTIONS)),$(train_stamp) $(call code,models sampling estimation recipes)) | $(environment)
+	$(python) -m imstats train $(patch_file) --model $* $(device) $(TRAIN_OPTIONS) $(earlier_stage) -o $@
+
+$(run)/two-layer-refined.h5: $(run)/two-layer.h5
+$(run)/two-layer-spline.h5: $(run)/one-layer-spline.h5
+earlier_stage = $(addprefix --init ,$(filter $(stage_files),$^))
 
 $(figures_stamp): $(model_files) $(call code,analysis plots recipes) $(figure_files) | $(environment)
-	$(python) -m imstats figures $(patch_file) $(model_files) -o figures/$(RUN)
-	@rm -f $(run)/.figures-* && touch $@
+	$(python) -m imstats figures $(patch_file) $(model_files) $(device) -o figures/$(RUN)
+	@rm -f $(run)/.figures-* && ls figures/$(RUN) | grep -Ex '[A-Za-z0-9_.-]+' > $@
 
-# A missing figure counts as changed.
-$(figure_files):
+# The stamp lists the figures, so that a missing one counts as changed.
+figures/$(RUN)/%: ;
+
+evaluate: $(model_files)
+	$(python) -m imstats evaluate $(patch_file) $(model_files) $(device)
+
+# Other experiments, each a run of its own beside RUN.
+experiment = $(MAKE) --no-print-directory all RUN=$(RUN)-$@ MODELS=$1 \
+	PATCH_OPTIONS=$(call quote,$2 $(value PATCH_OPTIONS)) TRAIN_OPTIONS=$(call quote,$3 $(value TRAIN_OPTIONS))
+
+mrf:
+	+$(call experiment,mrf,--size 45 --whitening filter --count 40000 --validation 4000)
+
+aistats:
+	+$(call experiment,two-layer,--size 30 --dim 225,--nu 1)
+
+control:
+	+$(call experiment,two-layer,--scramble)
 
 $(patches_stamp) $(train_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@

@@ -25,8 +25,14 @@ class Bar:
 
     def track(self, items: Sequence[Any], purpose: str) -> Iterator[Any]:
         for done, item in enumerate(items):
-            self._show(purpose, done, len(items), "images")
+            self._show(purpose, done, len(items))
             yield item
+
+    def show_note(self, name: str, work: str) -> None:
+        self.bar.reset(self.task)
+        self._show(name, 0, 1, work)
+        if self.bar.disable:
+            self.bar.console.out(f"{name}: {work}", highlight=False)
 
     def show_check(self, check: "Check", end: int) -> None:
         scores = f"validation J_T {check.objective['validation']:.3f}  ĉ {check.c:.2f}"

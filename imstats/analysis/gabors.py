@@ -33,6 +33,10 @@ class Gabors(NamedTuple):
     amplitude: np.ndarray
     r_squared: np.ndarray
 
+    def localised(self, side: int) -> np.ndarray:
+        """Good fits with σ_u under a quarter of the patch. A plain grating fits well, but is wide."""
+        return (self.r_squared > GOOD_FIT) & (self.sigma_across < side / 4)
+
 
 def across_stripes(x: np.ndarray, y: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     """u, which points down for horizontal stripes and right for vertical ones."""

@@ -74,7 +74,9 @@ def scan_image(
             grid[where] = layer
 
     shown = np.pad(grey, border, mode="edge")
-    centres = [border + scale * (stride * np.arange(n) + size / 2) - 0.5 for n in values.shape]
+    centres = [
+        border + scale * (stride * at + size / 2) - 0.5 for at in map(np.arange, values.shape)
+    ]
     log_density = _on_pixels(values, centres, scale * stride, shown.shape)
     first, second = grids or (None, None)
     return Scan(shown, log_density, centres[0], centres[1], first, second)

@@ -19,6 +19,10 @@ def layers_of(model: EnergyModel) -> Layered:
     return model.density
 
 
+def has_part(model: EnergyModel, kind: type[Part]) -> bool:
+    return any(isinstance(part, kind) for part in layers_of(model).children())
+
+
 def preprocessing_of(model: EnergyModel) -> Preprocessing:
     if model.preprocessing is None:
         raise ImstatsError(f"{model.name} was not fitted to image patches, so it has no pixels")

@@ -1,5 +1,7 @@
 """Learning curves."""
 
+import math
+
 from matplotlib.figure import Figure
 
 from imstats.errors import require
@@ -7,11 +9,14 @@ from imstats.models.energy import EnergyModel
 
 
 def plot_learning(*models: EnergyModel) -> Figure:
-    """J_T and c against the step, in one column for each model."""
+    """J_T and c against the step, for three models abreast."""
     require(models and all(m.history for m in models), "learning curves need trained models")
-    figure = Figure(figsize=(1 + 3.7 * len(models), 5.5), layout="constrained")
-    grid = figure.subplots(2, len(models), squeeze=False, sharex="col", height_ratios=[2, 1])
-    for (upper, lower), model in zip(grid.T, models, strict=True):
+    abreast, rows = min(3, len(models)), math.ceil(len(models) / 3)
+    figure = Figure(figsize=(1 + 3.7 * abreast, 4.6 * rows), layout="constrained")
+    grid = figure.add_gridspec(2 * rows, abreast, height_ratios=[2, 1] * rows)
+    for index, model in enumerate(models):
+        row, column = divmod(index, abreast)
+        upper, lower = (figure.add_subplot(grid[2 * row + below, column]) for below in (0, 1))
         history = model.history
         for name in ("train", "holdout", "validation"):
             label = f"{name}: {history['final_objective'][name]:.3f}"
@@ -21,8 +26,9 @@ def plot_learning(*models: EnergyModel) -> Figure:
         lower.plot(history["step"], history["c"], color="black")
         lower.set_xlabel("step")
         lower.ticklabel_format(axis="y", useOffset=False)
-    grid[0, 0].set_ylabel("objective $J_T$")
-    grid[1, 0].set_ylabel("log-normaliser $c$")
-    for axes in grid.flat:
+        if column == 0:
+            upper.set_ylabel("objective $J_T$")
+            lower.set_ylabel("log-normaliser $c$")
+    for axes in figure.axes:
         axes.grid(alpha=0.3)
     return figure

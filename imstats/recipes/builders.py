@@ -75,8 +75,8 @@ def two_layer_spline(start: Start) -> Layered:
 
 
 def mrf(start: Start) -> Layered:
-    bias = start.filters.new_full((len(start.filters),), -4.0)
-    return Layered(parts.Convolution(start.filters), Unpooled(), parts.Rectifier(bias))
+    bias = start.filters.new_full((len(start.filters),), -2.0)
+    return Layered(parts.Convolution(0.6 * start.filters), Unpooled(), parts.Rectifier(bias))
 
 
 def _knots(start: Start) -> Tensor:

@@ -41,7 +41,7 @@ class Recipe:
         return replace(
             tuned,
             steps=steps or tuned.steps,
-            stop_early=steps is None,
+            stop_early=tuned.stop_early and steps is None,
             rates=scaled(tuned.rates, 1 if self.slides else TUNED_WIDTH / dim),
             rotation_rates=scaled(tuned.rotation_rates, min(2, math.sqrt(TUNED_WIDTH / filters))),
             bend_rates=scaled(tuned.bend_rates),
@@ -101,11 +101,13 @@ RECIPES = {
         # A patch has 24,000 filter outputs, so few patches make a batch.
         TrainSettings(
             steps=3000,
-            rates={FILTERS: 0.01, BIAS: 0.01, "c": 0.1},
+            stop_early=False,  # J_T is so near 0 that a few patches decide its ups and downs
+            rates={FILTERS: 0.003, BIAS: 0.001, "c": 0.05},
             batch=32,
             noise_batch=64,
             noise_kept=32,
-            check_points=2000,
+            check_every=500,
+            check_points=2500,
         ),
         slides=True,
     ),

@@ -1,36 +1,82 @@
-"""Write every figure that a set of models has."""
+"""Write every figure and table that a set of models has, and the report that gathers them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from matplotlib.figure import Figure
+import numpy as np
 
+from imstats.analysis.evaluation import Evaluation
+from imstats.analysis.gabors import fit_gabors
+from imstats.analysis.receptive_fields import pixel_filters
+from imstats.data.collection import Track
 from imstats.data.files import check_output, replacing
+from imstats.data.patch_file import Patches
 from imstats.models.energy import EnergyModel
-from imstats.models.model_file import layers_of
+from imstats.models.model_file import has_part
 from imstats.models.parts import Pooling
-from imstats.plots.filters import plot_filters
-from imstats.plots.learning import plot_learning
-from imstats.plots.pooling import plot_pooling
+from imstats.plots.saving import save_figure
+from imstats.recipes.findings import filter_columns, findings, unit_columns
+from imstats.recipes.gallery import entries
+from imstats.recipes.report import Picture, report_page
+from imstats.recipes.tables import as_json, likelihood_tables
 
 
-def save_figures(models: Mapping[str, EnergyModel], folder: str | Path) -> list[Path]:
-    """Write PNG and PDF files whose names begin with the keys of `models`, and list them."""
-    written = []
-    for name, figure in _figures(models):
-        for kind in ("png", "pdf"):
-            path = Path(folder, f"{name}.{kind}")
-            check_output(path)
-            with replacing(path) as temporary:
-                figure.savefig(temporary, format=kind, dpi=150)
-            written.append(path)
+def save_figures(
+    models: Mapping[str, EnergyModel],
+    folder: str | Path,
+    patches: Patches | None = None,
+    evaluations: Sequence[Evaluation] = (),
+    track: Track = lambda figures, purpose: figures,
+) -> list[Path]:
+    """Write PNG, PDF and CSV files named by the keys of `models`, then report.html; list them.
+
+    `patches` adds the figures that need data, and `evaluations`, one for each model, Table 1.
+    """
+    if patches:
+        for model in models.values():
+            model.require_preprocessing(patches.preprocessing)
+    tables = likelihood_tables(list(models), evaluations) if evaluations else []
+    gabors = {name: fit_gabors(pixel_filters(model)) for name, model in models.items()}
+    tables += findings(models, gabors, patches.validation if patches else None)
+
+    written, pictures = [], []
+    for entry in track(list(entries(models, gabors, patches)), "drawing"):
+        figure = entry.draw()
+        paths = [Path(folder, f"{entry.file_name}.{kind}") for kind in ("png", "pdf")]
+        for path in paths:
+            save_figure(figure, path)
+        written += paths
+        pictures.append(Picture(entry.section, entry.caption, paths[0]))
+
+    texts = {f"{name}-gabors.csv": _csv(filter_columns(fits)) for name, fits in gabors.items()}
+    for name, model in models.items():
+        if has_part(model, Pooling):
+            texts[f"{name}-tuning.csv"] = _csv(unit_columns(model))
+    if evaluations:
+        texts["table.json"] = as_json(evaluations) + "\n"
+    texts["report.html"] = report_page(_about(patches), tables, pictures)
+    for name, text in texts.items():
+        written.append(path := Path(folder, name))
+        check_output(path)
+        with replacing(path) as temporary:
+            temporary.write_text(text, encoding="utf-8", errors="replace")
     return written
 
 
-def _figures(models: Mapping[str, EnergyModel]) -> Iterator[tuple[str, Figure]]:
-    for name, model in models.items():
-        yield f"{name}-filters", plot_filters(model)
-        if isinstance(layers_of(model).pooling, Pooling):
-            yield f"{name}-pooling", plot_pooling(model)
-    if trained := [model for model in models.values() if model.history]:
-        yield "learning", plot_learning(*trained)
+def _csv(columns: Mapping[str, np.ndarray]) -> str:
+    rows = [
+        ",".join(f"{value:.6g}" for value in row) for row in np.column_stack([*columns.values()])
+    ]
+    return "\n".join([",".join(columns), *rows, ""])
+
+
+def _about(patches: Patches | None) -> str:
+    source = "Figure numbers are those of Gutmann & Hyvärinen (2012), JMLR 13, 307–361."
+    if not patches:
+        return source
+    size = patches.preprocessing.shape[0]
+    control = " The images are phase-scrambled, as a control." * patches.settings.get("scramble", 0)
+    return (
+        f"{len(patches.train):,} training and {len(patches.validation):,} validation patches of "
+        f"{size}×{size} pixels. Whitening: {patches.preprocessing.whiten}.{control} {source}"
+    )

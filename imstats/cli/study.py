@@ -1,7 +1,5 @@
-"""The imstats command. It parses, calls and prints, and imports only what a command needs."""
+"""The commands of the study: from images to patches, models, a table and figures."""
 
-import signal
-import sys
 import time
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,25 +8,28 @@ import typer
 from typer import Argument, Option
 
 import imstats
+from imstats.cli.common import Device, Seed, say
 from imstats.data.files import check_output
 from imstats.data.settings import IntensityName, PatchSettings, SplitName, WhiteningName
-from imstats.errors import ImstatsError, require
+from imstats.errors import require
 from imstats.progress import progress_bar
 
-app = typer.Typer(
-    help="Learn the statistics of natural images by noise-contrastive estimation.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+MODEL_HELP = (
+    "ica, one-layer, one-layer-spline, two-layer, two-layer-refined, two-layer-spline or mrf."
 )
 
 PatchFile = Annotated[Path, Argument(metavar="PATCHES", help="A file from 'imstats patches'.")]
+ModelFiles = Annotated[list[Path], Argument(help="Files from 'imstats train'.")]
 Output = Annotated[Path, Option("--output", "-o", help="The HDF5 file to write.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+TableNu = Annotated[float, Option(help="The ν at which J_T is measured.")]
+ChainCount = Annotated[
+    int | None, Option(help="AIS chains in each direction.  [default: 128; 16 for mrf]")
+]
+MaxTemperatures = Annotated[
+    int | None, Option(help="AIS stops doubling here.  [default: 8000; 1000 for mrf]")
+]
 
 
-@app.command()
 def patches(
     output: Output,
     images: Annotated[
@@ -88,27 +89,26 @@ def patches(
     with progress_bar() as bar:
         summary = imstats.make_patches(images or [], output, settings, bar.track)
     for name, value in summary.items():
-        _say(name, value)
-    _say("wrote", output)
+        say(name, value)
+    say("wrote", output)
 
 
-@app.command()
 def train(
     patch_file: PatchFile,
     output: Output,
-    model: Annotated[str, Option(help="ica, one-layer or two-layer.")] = "two-layer",
+    model: Annotated[str, Option(help=MODEL_HELP)] = "two-layer",
     nu: Annotated[float, Option(help="ν, the ratio of noise to data; any number above 0.")] = 10,
     steps: Annotated[
         int | None, Option(help="Take this many.  [default: the model's own, fewer if it overfits]")
     ] = None,
     seed: Seed = 0,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     precision: Annotated[
         Literal["auto", "float32", "bfloat16"], Option(help="Of the matrix products in a step.")
     ] = "auto",
     rate_scale: Annotated[float, Option(help="Multiplies every learning rate.")] = 1,
     init: Annotated[
-        Path | None, Option(help="Start from this model file's filters, or continue it.")
+        Path | None, Option(help="A model file to continue, to build on, or to take filters from.")
     ] = None,
     random_start: Annotated[
         bool, Option("--random-start", help="Start from random filters, not from FastICA's.")
@@ -135,41 +135,73 @@ def train(
     fitted, seconds = result.model, time.perf_counter() - started
     imstats.save_model(fitted, output)
     products = fitted.history["settings"]["precision"]
-    _say("model", f"{model}, {seconds:.1f} s on {fitted.c.device} with {products} products")
-    _say("stopped", result.stop_reason)
-    _say("J_T", ", ".join(f"{name} {value:.3f}" for name, value in result.objective.items()))
-    _say("ĉ", f"{fitted.c.item():.3f}")
+    say("model", f"{model}, {seconds:.1f} s on {fitted.c.device} with {products} products")
+    say("stopped", result.stop_reason)
+    say("J_T", ", ".join(f"{name} {value:.3f}" for name, value in result.objective.items()))
+    say("ĉ", f"{fitted.c.item():.3f}")
     if (log_z := imstats.exact_log_z(fitted)) is not None:
-        _say("ĉ + ln Z", f"{fitted.c.item() + log_z:.3f} (0 if the data follow the model)")
-    _say("wrote", output)
+        say("ĉ + ln Z", f"{fitted.c.item() + log_z:.3f} (0 if the data follow the model)")
+    say("wrote", output)
 
 
-@app.command()
+def evaluate(
+    patch_file: PatchFile,
+    models: ModelFiles,
+    json: Annotated[bool, Option("--json", help="Print a list with one object a model.")] = False,
+    nu: TableNu = 10,
+    chains: ChainCount = None,
+    max_temperatures: MaxTemperatures = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Print J_T and the likelihood, by ĉ and by an independent Z."""
+    from imstats.recipes import tables
+
+    data, loaded = imstats.load_patches(patch_file), [imstats.load_model(path) for path in models]
+    with progress_bar() as bar:
+        rows = imstats.evaluate(
+            loaded,
+            data,
+            nu=nu,
+            chains=chains,
+            max_temperatures=max_temperatures,
+            seed=seed,
+            device=device,
+            progress=bar.show_note,
+        )
+    names = [path.stem for path in models]
+    if len(set(names)) < len(names):
+        names = list(map(str, models))
+    if not json:
+        typer.echo("\n\n".join(map(str, tables.likelihood_tables(names, rows))))
+        return
+    typer.echo(tables.as_json(rows))
+    for name, row in zip(names, rows, strict=True):
+        if not row.agreed:
+            typer.echo(tables.disagreement(name, row), err=True)
+
+
 def figures(
     patch_file: PatchFile,
-    models: Annotated[list[Path], Argument(help="Files from 'imstats train'.")],
+    models: ModelFiles,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write into.")],
+    table: Annotated[bool, Option(help="Evaluate the models, for the report's table.")] = True,
+    device: Device = "auto",
 ) -> None:
-    """Draw filters, pooling and learning curves."""
-    preprocessing = imstats.load_patches(patch_file).preprocessing
-    loaded = {path.stem: imstats.load_model(path) for path in models}
+    """Draw every figure, and write a report with the table."""
+    from imstats.devices import find_device
+    from imstats.recipes.tables import likelihood_tables
+
+    check_output(output / "report.html")
+    data = imstats.load_patches(patch_file)
+    loaded = {path.stem: imstats.load_model(path, find_device(device)) for path in models}
     require(len(loaded) == len(models), "two model files have one name, and so would their figures")
-    for model in loaded.values():
-        model.require_preprocessing(preprocessing)
-    for path in imstats.save_figures(loaded, output):
-        _say("wrote", path)
-
-
-def _say(name: str, value: object) -> None:
-    typer.echo(f"{name:<14}{value}")
-
-
-def main() -> None:
-    # A log in a narrow encoding must not fail a finished run over a Greek letter.
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # Leave by an exception, as Ctrl-C does, so that a partial file is removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        app(prog_name="imstats")
-    except (ImstatsError, OSError, MemoryError) as error:
-        sys.exit(f"imstats: error: {' '.join(str(error).splitlines())}")
+    with progress_bar() as bar:
+        rows = []
+        if table:
+            rows = imstats.evaluate([*loaded.values()], data, device=device, progress=bar.show_note)
+        written = imstats.save_figures(loaded, output, data, rows, bar.track)
+    if rows:
+        typer.echo(f"{likelihood_tables([*loaded], rows)[0]}\n")
+    say("wrote", f"{len(written)} files in {output}")
+    say("open", written[-1])
