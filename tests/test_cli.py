@@ -1,8 +1,10 @@
+import json
 import os
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from images import texture
 from PIL import Image
@@ -51,10 +53,55 @@ def test_from_photographs_to_figures(run, tmp_path):
     assert "30/30  validation J_T" in err
     assert imstats.load_model(model).history["settings"]["nu"] == 2.5
     assert run("figures", patches, model, "-o", tmp_path / "f")[0] == 0
-    names = ["learning", "my model-filters", "my model-pooling"]
-    assert sorted(path.name for path in (tmp_path / "f").iterdir()) == [
-        f"{n}.{k}" for n in names for k in ("pdf", "png")
+    names = ["learning", "patches", "thresholding", "likely-points", "samples"]
+    names += [
+        f"my model-{n}" for n in ("filters", "gabors", "pooling", "icons", "tuning", "nonlinearity")
     ]
+    expected = {f"{n}.{k}" for n in names for k in ("pdf", "png")}
+    expected |= {"report.html", "table.json", "my model-gabors.csv", "my model-tuning.csv"}
+    assert {path.name for path in (tmp_path / "f").iterdir()} == expected
+
+
+def test_evaluate_prints_a_table_or_json_and_says_when_ais_fails(
+    run, patch_file, model_file, monkeypatch
+):
+    status, out, err = run("evaluate", patch_file, model_file, "--json")
+    (row,) = json.loads(out)
+    assert (status, row["model"], row["agreed"]) == (0, "two-layer", True)
+    for key in ("objective", "log_likelihood_nce", "log_likelihood", "log_z"):
+        assert row[f"{key}_se"] > 0
+    assert "temperatures" in err
+    assert f"{row['log_likelihood']:.2f}" in run("evaluate", patch_file, model_file)[1]
+    monkeypatch.setattr("imstats.analysis.ais.AGREEMENT", 0)
+    hurried = ["evaluate", patch_file, model_file, "--max-temperatures", 2]
+    assert "never agreed" in run(*hurried)[1]
+    assert "never agreed" in run(*hurried, "--json")[2]
+
+
+def test_a_model_is_applied_to_images_and_stimuli(
+    run, model_file, image_folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    image = image_folder / "0.png"
+    for arguments in [
+        ["score", model_file, image, "-o", "map.npy", "-o", "map.png", "--responses", "map.npz"],
+        ["sample", model_file, "--count", 5, "-o", "samples.npy", "-o", "samples.pdf"],
+        ["sample", model_file, "--count", 5, "--likely", "-o", "likely.npy"],
+        ["encode", model_file, "samples.npy", "-o", "x.npy", "--responses", "samples.npz"],
+        ["encode", model_file, "likely.npy", "-o", "top.npy", "--responses", "likely.npz"],
+        ["decode", model_file, "x.npy", "-o", "back.npy"],
+    ]:
+        assert run(*arguments)[0] == 0
+    scan = imstats.scan_image(imstats.load_model(model_file), texture(0), responses=True)
+    np.testing.assert_allclose(np.load("map.npy"), scan.log_density, atol=1e-3)
+    np.testing.assert_allclose(np.load("back.npy"), np.load("samples.npy"), atol=1e-3)
+    with np.load("map.npz") as layers, np.load("samples.npz") as a, np.load("likely.npz") as b:
+        np.testing.assert_allclose(layers["first"], scan.first, atol=1e-3)
+        assert b["log_density"].mean() > a["log_density"].mean()
+    assert Image.open("map.png").load()
+    assert "also an input" in run("score", model_file, image, "-o", image)[0]
+    assert "must end in" in run("score", model_file, image, "-o", "map.txt")[0]
+    assert "not a .npy array" in run("encode", model_file, "map.npz", "-o", "x.npy")[0]
 
 
 def test_off_the_sphere_only_ica_is_fitted(run, refused, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-EVERYTHING = ["patches", "train", "train", "train", "figures"]
+EVERYTHING = ["patches", *["train"] * 6, "figures"]
 
 STAND_IN = """\
 import runpy, sys
@@ -19,9 +19,12 @@ if arguments[0] != "-m":
     runpy.run_path(arguments[0])
     sys.exit()
 print("RAN", arguments[2], arguments[-1])
+with open("commands", "a") as log:
+    print(*arguments[2:], file=log)
+if "-o" not in arguments:
+    sys.exit()
 output = Path(arguments[arguments.index("-o") + 1])
-names = ["learning", "two-layer-pooling", "ica-filters", "one-layer-filters", "two-layer-filters"]
-figures = [output / f"{name}.{kind}" for name in names for kind in ("png", "pdf")]
+figures = [output / "ica-filters.png", output / "report.html"]
 for path in figures if arguments[2] == "figures" else [output]:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("made")
@@ -75,8 +78,31 @@ def test_a_folder_is_watched_whatever_its_name(make, tmp_path):
 
 def test_later_goals_keep_the_earlier_steps_as_they_were_made(make):
     assert make("patches", "IMAGES=scripts") == ["patches"]
-    assert make("train", "DEVICE=cpu") == ["train"] * 3
+    assert make("train", "DEVICE=cpu") == ["train"] * 6
     assert make("figures") == ["figures"]
+
+
+def test_a_later_stage_starts_from_the_earlier_ones_file(make, tmp_path):
+    assert make("evaluate", "MODELS=two-layer-spline") == ["patches", "train", "train", "evaluate"]
+    _, first, second, _ = (tmp_path / "commands").read_text().splitlines()
+    assert "--model one-layer-spline" in first
+    assert "--init" not in first
+    assert "--init runs/default/one-layer-spline.h5" in second
+
+
+@pytest.mark.parametrize(
+    ("goal", "option"),
+    [("mrf", "--whitening filter"), ("aistats", "--dim 225"), ("control", "--scramble")],
+)
+def test_each_other_experiment_is_a_run_of_its_own(make, tmp_path, goal, option):
+    (tmp_path / "my $x").mkdir()
+    arguments = [goal, "IMAGES=my $x", "PATCH_OPTIONS=--seed 3", "TRAIN_OPTIONS=--steps 9"]
+    assert make(*arguments) == ["patches", "train", "figures"]
+    patches, train, _ = (tmp_path / "commands").read_text().splitlines()
+    assert option in patches
+    assert patches.endswith(f"--seed 3 -o runs/default-{goal}/patches.h5 -- my $x")
+    assert "--steps 9" in train
+    assert make(*arguments) == []
 
 
 @pytest.mark.parametrize("name", ["", "a b", "../up"])

@@ -7,6 +7,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import BSpline
+from scipy.signal import correlate2d
 
 import imstats
 from imstats import ImstatsError
@@ -63,11 +65,36 @@ def test_files_of_each_version_mean_what_the_docs_say(model_file, patch_file, ve
         assert file["preprocessing"].attrs["fingerprint"] == patches.preprocessing.fingerprint
         w, q = file["parts/filters/weight"][()], file["parts/pooling/weight"][()]
         b, c = file["parts/nonlinearity/bias"][()], file.attrs["c"]
+    assert len(patches.validation_positions) == len(patches.validation)
+    assert bool(len(patches.examples)) == (version != 1)
     x = patches.validation[:50]
     expected = f_th(np.log(1 + (x.astype(float) @ w.T) ** 2 @ q.T) + b).sum(axis=1) + c
     np.testing.assert_allclose(
         two_layer.log_prob(torch.from_numpy(x)).detach(), expected, rtol=1e-5
     )
+
+
+def test_a_released_spline_and_field_mean_what_the_docs_say():
+    folder, rng = Path(__file__).parent / "formats", np.random.default_rng(0)
+    with h5py.File(folder / "spline-2.h5") as file:
+        w, c = file["parts/filters/weight"][()], file.attrs["c"]
+        a, (low, high) = (
+            file["parts/nonlinearity"][key][()] for key in ("coefficients", "interval")
+        )
+    x = rng.normal(size=(9, w.shape[1])).astype(np.float32)
+    f = BSpline(low + (high - low) / (len(a) - 3) * np.arange(-3, len(a) + 1), a, 3)
+    found = imstats.load_model(folder / "spline-2.h5").log_prob(torch.from_numpy(x)).detach()
+    np.testing.assert_allclose(found, f((x @ w.T).clip(low, high)).sum(axis=1) + c, rtol=1e-5)
+
+    with h5py.File(folder / "mrf-2.h5") as file:
+        w, b = file["parts/filters/weight"][()], file["parts/nonlinearity/bias"][()]
+        kernel = file["preprocessing/steps/whitening_filter/kernel"][()]
+    patch, mrf = rng.normal(size=(16, 16)), imstats.load_model(folder / "mrf-2.h5")
+    white = correlate2d(patch - patch.mean(), kernel, "valid")
+    x = (white - white.mean()) / white.std(ddof=1)
+    maps = np.array([correlate2d(x, each, "valid") for each in w])
+    found = mrf(torch.from_numpy(imstats.encode(mrf, patch))).item()
+    assert found == pytest.approx(f_th(maps + b[:, None, None]).sum(), rel=1e-3)
 
 
 def test_a_new_nonlinearity_needs_no_new_model_or_file_code(tmp_path, monkeypatch):

@@ -34,7 +34,7 @@ class Gabors(NamedTuple):
     r_squared: np.ndarray
 
     def localised(self, side: int) -> np.ndarray:
-        """Good fits with σ_u under a quarter of the patch. A plain grating fits well, but is wide."""
+        """Good fits with σ_u under a quarter of the patch: a plain grating fits, but is wide."""
         return (self.r_squared > GOOD_FIT) & (self.sigma_across < side / 4)
 
 

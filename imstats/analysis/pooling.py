@@ -68,9 +68,9 @@ def summarise_pooling(model: EnergyModel) -> PoolingSummary:
 
 
 def low_frequency_units(model: EnergyModel) -> np.ndarray:
-    """Whether the mean frequency of a unit's optimal stimuli is under half the median filter's."""
+    """Whether the mean frequency of a unit's optimal stimuli is under 0.7 of the median filter's."""
     pooling, frequency = pooling_weights(model), strokes(optimal_stimuli(model)).frequency
-    return pooling @ frequency < 0.5 * np.median(frequency) * pooling.sum(axis=1)
+    return pooling @ frequency < 0.7 * np.median(frequency) * pooling.sum(axis=1)
 
 
 def unit_tuning(model: EnergyModel, shuffle: bool = False) -> Tuning:

@@ -74,9 +74,8 @@ def scan_image(
             grid[where] = layer
 
     shown = np.pad(grey, border, mode="edge")
-    centres = [
-        border + scale * (stride * at + size / 2) - 0.5 for at in map(np.arange, values.shape)
-    ]
+    first_centre = border + (scale * size - 1) / 2
+    centres = [first_centre + scale * stride * np.arange(count) for count in windows.shape[:2]]
     log_density = _on_pixels(values, centres, scale * stride, shown.shape)
     first, second = grids or (None, None)
     return Scan(shown, log_density, centres[0], centres[1], first, second)

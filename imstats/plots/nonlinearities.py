@@ -61,13 +61,17 @@ def plot_nonlinearity(model: EnergyModel, data: np.ndarray) -> Figure:
     live = live_units(pooling_weights(model)) if pooled else np.arange(units)
     scales = np.ones(units) if signed else inputs["images"].mean(axis=0)
 
-    panels = 3 if isinstance(nonlinearity, Spline) and not signed else 2
     figure = Figure(figsize=(12, 4.4), layout="constrained")
-    grid = figure.subplots(1, panels)
+    grid = figure.subplots(1, 3 if isinstance(nonlinearity, Spline) else 2)
     if isinstance(nonlinearity, Spline):
         start = model.history.get("start_coefficients")
-        _draw_spline(grid[0], nonlinearity, start, inputs["images"][:, live])
-    if not (signed and isinstance(nonlinearity, Spline)):
+        interval = spline_shape(nonlinearity, inputs["images"][:, live]).interval
+        grid[0].axvspan(*interval, color="0.9", label="99% of inputs")
+        _draw_spline(grid[0], nonlinearity, start, (nonlinearity.low, nonlinearity.high))
+    if signed and isinstance(nonlinearity, Spline):
+        _draw_spline(grid[1], nonlinearity, start, interval)
+        grid[1].set_title("Where 99% of its inputs lie")
+    else:
         low = low_frequency_units(model) if pooled else np.zeros(units, bool)
         y = np.linspace(*(SIGNED_RANGE if signed else ENERGY_RANGE), 321)
         values = nonlinearity(torch.from_numpy(np.outer(y, scales)).float()) + model.c / units
@@ -84,9 +88,10 @@ def plot_nonlinearity(model: EnergyModel, data: np.ndarray) -> Figure:
     return figure
 
 
-def _draw_spline(axes: Axes, spline: Spline, start: np.ndarray | None, inputs: np.ndarray) -> None:
-    y = np.linspace(spline.low, spline.high, 1001)
-    axes.axvspan(*spline_shape(spline, inputs).interval, color="0.9", label="99% of inputs")
+def _draw_spline(
+    axes: Axes, spline: Spline, start: np.ndarray | None, span: tuple[float, float]
+) -> None:
+    y = np.linspace(*span, 1001)
     if start is not None:
         first = Spline(torch.from_numpy(start), (spline.low, spline.high))
         axes.plot(y, spline_values(first, y), "C0--", label="start")

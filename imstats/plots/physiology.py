@@ -33,14 +33,14 @@ def plot_gabors(model: EnergyModel, fits: Gabors | None = None) -> Figure:
     examples.set_title("Filters above their fits, evenly from the best to the worst")
 
     quality = figure.add_subplot(grid[1, 0])
-    quality.hist(fits.r_squared.clip(min=0), np.linspace(0, 1, 21))
+    quality.hist(fits.r_squared.clip(min=0), bins=20, range=(0, 1))
     quality.axvline(GOOD_FIT, color="black", linestyle="--")
     quality.set(title="Goodness of fit", xlabel="$R^2$", ylabel="filters")
     _draw_positions(figure.add_subplot(grid[1, 1]), good, side)
-    polar = figure.add_subplot(grid[1, 2], projection="polar")
-    polar.scatter(np.radians(good.orientation), good.frequency, s=10)
-    polar.set(thetamin=0, thetamax=180, title="Orientation, and cycles a pixel", rmin=0)
-    polar.locator_params(axis="y", nbins=3)
+    waves = figure.add_subplot(grid[1, 2])
+    waves.scatter(good.orientation, good.frequency, s=10)
+    waves.set(title="Orientation and frequency", xlabel="degrees from horizontal")
+    waves.set(ylabel="cycles a pixel", xticks=range(0, 181, 45), ylim=(0, None))
     histograms = {
         "Bandwidth": (good.bandwidth.clip(max=3), 3, "octaves (3 or more in the last bin)"),
         "Orientation bandwidth": (good.orientation_bandwidth, 180, "degrees"),
@@ -52,7 +52,7 @@ def plot_gabors(model: EnergyModel, fits: Gabors | None = None) -> Figure:
     }
     for column, (title, (values, top, unit)) in enumerate(histograms.items()):
         axes = figure.add_subplot(grid[2, column])
-        axes.hist(values, np.linspace(0, top, 19))
+        axes.hist(values, bins=18, range=(0, top))
         axes.set(title=title, xlabel=unit, ylabel="good fits")
     figure.suptitle(
         f"Gabor fits for {model.name}: {is_good.mean():.0%} of filters have R² > {GOOD_FIT}, "
@@ -88,7 +88,13 @@ def plot_tuning(model: EnergyModel) -> Figure:
         ]:
             label = f"{name}: median {np.median(values):.2f}"
             axes.hist(
-                values.clip(0, 1), np.linspace(0, 1, 21), color=colour, alpha=0.6, label=label
+                values.clip(0, 1),
+                bins=20,
+                range=(0, 1),
+                histtype="step",
+                color=colour,
+                lw=2,
+                label=label,
             )
     angles.set(
         title="Orientation tuning", xlabel="degrees from the unit's best", xticks=range(-90, 91, 45)

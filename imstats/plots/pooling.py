@@ -51,9 +51,9 @@ def plot_pooling(model: EnergyModel, units: Sequence[int] | None = None) -> Figu
 
     summary = summarise_pooling(model)
     figure.suptitle(
-        f"Pooling in {model.name}. In the median live unit, {summary.weights_needed:g} of {len(images)} "
-        f"weights hold 90% of the sum, and orientations spread by {summary.spread:.0f}° "
-        f"({summary.shuffled_spread:.0f}° if shuffled).",
+        f"Pooling in {model.name}. In the median live unit, {summary.weights_needed:g} of "
+        f"{len(images)} weights hold 90% of the sum, and orientations spread by "
+        f"{summary.spread:.0f}° ({summary.shuffled_spread:.0f}° if shuffled).",
         parse_math=False,
         fontsize="medium",
     )
@@ -104,7 +104,7 @@ def _draw_icons(
     segments = list(places[unit, None] + ends[line])
     axes.add_collection(PolyCollection(list(tiles), facecolors="0.25"))
     axes.add_collection(
-        LineCollection(segments, colors="white", alpha=strengths[unit, line], linewidths=1.2)
+        LineCollection(segments, colors="white", alpha=strengths[unit, line], linewidths=0.9)
     )
     frames = list(tiles[np.array(framed)])
     axes.add_collection(

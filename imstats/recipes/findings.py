@@ -44,7 +44,7 @@ def findings(
             filters,
         ),
         Table(
-            "The median live unit: its row of Q, the spread of the orientations that it pools, and its phase modulation.",
+            "The median live unit: its weights, their spread of orientations, and its modulation.",
             pooling,
         ),
         Table(

@@ -37,7 +37,7 @@ CAPTIONS = {
     "pooling": "Ten second-layer units and the filters that they pool (Figs. 12 and 15a).",
     "icons": "Every live second-layer unit as an icon (Figs. 13 and 15b).",
     "tuning": "How the second layer responds to gratings, beside shuffled weights.",
-    "nonlinearity": "The learned nonlinearity, and its input from images and noise (Figs. 14, 16 and 21).",
+    "nonlinearity": "The nonlinearity, and its input from images and noise (Figs. 14, 16 and 21).",
 }
 
 
