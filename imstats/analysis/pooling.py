@@ -68,7 +68,7 @@ def summarise_pooling(model: EnergyModel) -> PoolingSummary:
 
 
 def low_frequency_units(model: EnergyModel) -> np.ndarray:
-    """Whether the mean frequency of a unit's optimal stimuli is under 0.7 of the median filter's."""
+    """Whether a unit's optimal stimuli have under 0.7 of the median filter's frequency."""
     pooling, frequency = pooling_weights(model), strokes(optimal_stimuli(model)).frequency
     return pooling @ frequency < 0.7 * np.median(frequency) * pooling.sum(axis=1)
 

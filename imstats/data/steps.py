@@ -187,9 +187,11 @@ class WhiteningFilter(PatchStep):
 
     @cached_property
     def dewhitening(self) -> np.ndarray:
-        """V⁻ = Vᵀ (V Vᵀ)⁻¹, which gives the faintest patch that the filter turns into x."""
-        whitening = self(np.eye(self.size**2)).T
-        return np.linalg.solve(whitening @ whitening.T, whitening).T.astype(np.float32)
+        """V⁻ = C Vᵀ (V C Vᵀ)⁻¹. Of the patches that give x, a smooth covariance C picks one."""
+        pixels = np.indices((self.size, self.size)).reshape(2, -1)
+        smooth = np.exp(-np.hypot(*(pixels[:, :, None] - pixels[:, None])) / self.size)
+        filtered = self(smooth).T
+        return np.linalg.solve(self(filtered), filtered).T.astype(np.float32)
 
     def __str__(self) -> str:
         side, inside = len(self.kernel), self.size - len(self.kernel) + 1

@@ -67,7 +67,7 @@ RECIPES = {
             steps=6000,
             rates={FILTERS: 1.5e-3, SPLINE: 1e-4, "c": 0.05},
             rotation_rates={FILTERS: 0.012},
-            bend_rates={SPLINE: 2e-3},
+            bend_rates={SPLINE: 1e-3},
         ),
     ),
     "two-layer": Recipe(
