@@ -11,6 +11,7 @@ import imstats
 from imstats import ImstatsError
 from imstats.analysis.splines import spline_shape, spline_values
 from imstats.models.parts import Spline
+from imstats.recipes.builders import START_HEIGHT
 
 
 def reference(coefficients, low, high):
@@ -73,8 +74,10 @@ def test_the_two_layer_spline_starts_from_the_one_layer_spline(one_layer_spline,
     data = torch.from_numpy(patches.fit)
     start = imstats.start_model("two-layer-spline", data, patches.preprocessing, init=known)
     y = np.linspace(0.2, 3, 9)
-    # The even part of s² + s is y. Each spline adds a third of its squared knot spacing at most.
-    np.testing.assert_allclose(spline_values(start.density.nonlinearity, y), y, atol=0.01)
+    # The even part of s² + s is y, which then rises by START_HEIGHT over 99% of the inputs.
+    top = np.quantile(np.abs(imstats.responses(known, patches.fit).first), 0.99) ** 2
+    slopes = np.diff(spline_values(start.density.nonlinearity, y)) / np.diff(y)
+    np.testing.assert_allclose(slopes, START_HEIGHT / top, rtol=1e-3)
     assert np.ptp(spline_values(start.density.nonlinearity, np.linspace(15, 25, 9))) < 1e-5
     overlaps = start.density.filters.weight @ known.density.filters.weight.T
     assert (overlaps.argmax(dim=1) == torch.arange(32)).float().mean() > 0.5

@@ -15,6 +15,7 @@ from imstats.models.parts import Filters, Layered, Pooling, Spline, Threshold, U
 from imstats.recipes.initial import neighbour_pooling
 
 COEFFICIENTS = 203  # for knots every 0.1 over a length of 20
+START_HEIGHT = 0.8  # the most for a lent spline, whose plateau stays and would attract mass
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def two_layer_spline(start: Start) -> Layered:
     assert earlier
     root = _knots(start).sqrt().clamp(max=_reach(earlier, start.data))
     even = earlier.nonlinearity(torch.stack([root, -root])).mean(dim=0)
+    even *= (START_HEIGHT / (even.max() - even.min())).clamp(max=1)
     count = len(start.filters)
     pooling = torch.rand(start.units, count, generator=start.generator, device=root.device)
     return Layered(Filters(start.filters), Pooling(pooling * 1.5 / count), Spline(even, (0, 20)))

@@ -17,6 +17,9 @@ BIAS = "density.nonlinearity.bias"
 SPLINE = "density.nonlinearity.coefficients"
 TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were chosen
 MRF_FILTERS, MRF_SIDE = 25, 7
+# Far out on a spline there are a few data and no noise, so J_T rises for ever with f, by next to
+# nothing. Undamped, Adam takes full steps there and builds peaks that swallow the model's mass.
+TAIL_DAMPING = 4e-3
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ RECIPES = {
             rates={FILTERS: 1.5e-3, SPLINE: 1e-4, "c": 0.05},
             rotation_rates={FILTERS: 0.012},
             bend_rates={SPLINE: 1e-3},
+            bend_epsilon=TAIL_DAMPING,
         ),
     ),
     "two-layer": Recipe(
@@ -89,10 +93,8 @@ RECIPES = {
             steps=6000,
             rates={FILTERS: 4e-5, POOLING: 0.015, SPLINE: 1e-4, "c": 0.05},
             rotation_rates={FILTERS: 0.004},
-            bend_rates={SPLINE: 2e-3},
-            # Far out there are a few data and no noise, so J_T rises for ever with f, by next to
-            # nothing. Full steps there build peaks that swallow the model's mass.
-            bend_epsilon=3e-3,
+            bend_rates={SPLINE: 1.5e-3},
+            bend_epsilon=TAIL_DAMPING,
         ),
         after="one-layer-spline",
     ),

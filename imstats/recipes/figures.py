@@ -11,6 +11,7 @@ from imstats.analysis.receptive_fields import pixel_filters
 from imstats.data.collection import Track
 from imstats.data.files import check_output, replacing
 from imstats.data.patch_file import Patches
+from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part
 from imstats.models.parts import Pooling
@@ -32,6 +33,7 @@ def save_figures(
 
     `patches` adds the figures that need data, and `evaluations`, one for each model, Table 1.
     """
+    require(models, "give at least one model to draw")
     if patches:
         for model in models.values():
             model.require_preprocessing(patches.preprocessing)
