@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from imstats.estimation.monitor import Check
 
 LOG_EVERY = 1000
+MAX_REDRAWS = 200
 
 
 class Bar:
@@ -25,7 +26,8 @@ class Bar:
 
     def track(self, items: Sequence[Any], purpose: str) -> Iterator[Any]:
         for done, item in enumerate(items):
-            self._show(purpose, done, len(items))
+            if done % (1 + len(items) // MAX_REDRAWS) == 0:
+                self._show(purpose, done, len(items))
             yield item
 
     def show_note(self, name: str, work: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from imstats.analysis import responses as layers
 from imstats.data import decoding
@@ -17,7 +18,7 @@ from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import preprocessing_of
 
-CHUNK_NUMBERS = 2**23
+CHUNK_NUMBERS = 2**20
 MAX_RESPONSES = 2**29  # numbers, which take 2 GiB
 
 
@@ -66,12 +67,16 @@ def scan_image(
     values = np.full(levels.shape, np.nan, np.float32)
     grids = [np.full((*levels.shape, w), np.nan, np.float32) for w in widths if responses]
     chunk = max(1, CHUNK_NUMBERS // max(size**2, *widths))
-    for start in track(range(0, len(passing), chunk), "scoring"):
-        where = np.unravel_index(passing[start : start + chunk], levels.shape)
-        found = layers.responses(model, preprocessing.encode(windows[where].reshape(-1, size**2)))
-        values[where] = found.log_density
-        for grid, layer in zip(grids, found, strict=False):
-            grid[where] = layer
+    # NumPy and torch take turns, and the idle threads of one would spin on the other's cores.
+    with threadpool_limits(1, "blas"):
+        for start in track(range(0, len(passing), chunk), "scoring"):
+            where = np.unravel_index(passing[start : start + chunk], levels.shape)
+            found = layers.responses(
+                model, preprocessing.encode(windows[where].reshape(-1, size**2))
+            )
+            values[where] = found.log_density
+            for grid, layer in zip(grids, found, strict=False):
+                grid[where] = layer
 
     shown = np.pad(grey, border, mode="edge")
     first_centre = border + (scale * size - 1) / 2

@@ -84,6 +84,7 @@ def plot_nonlinearity(model: EnergyModel, data: np.ndarray) -> Figure:
     for axes in grid:
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
+        axes.locator_params(axis="x", nbins=5)
     figure.suptitle(f"The nonlinearity of {model.name}", parse_math=False)
     return figure
 
