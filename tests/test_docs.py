@@ -4,16 +4,19 @@ from pathlib import Path
 import pytest
 
 PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
-PIPELINE, OWN_MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PIPELINE, USING, OWN_MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-def test_the_pipeline_example_writes_its_files(tmp_path, monkeypatch):
+def test_the_pipeline_examples_write_their_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(PIPELINE, {})
+    exec(USING, {})
     assert {path.name for path in tmp_path.iterdir()} == {
         "patches.h5",
         "two-layer.h5",
         "filters.png",
+        "map.png",
+        "patches.png",
     }
 
 

@@ -1,0 +1,36 @@
+"""Copy small versions of the figures that the docs show into figures/.
+
+python scripts/update_gallery.py RUN    # a run on van Hateren's images, with its mrf and control
+"""
+
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+GALLERY = Path("figures")
+LEARNED = [
+    "thresholding",
+    "likely-points",
+    "samples",
+    *(f"two-layer-{kind}" for kind in ("filters", "pooling", "icons", "gabors", "tuning")),
+    *(f"two-layer-spline-{kind}" for kind in ("pooling", "icons")),
+    *(f"two-layer{kind}-nonlinearity" for kind in ("", "-refined", "-spline")),
+    "one-layer-spline-nonlinearity",
+]
+
+
+def main(run: str) -> None:
+    sources = {name: f"{run}/{name}" for name in LEARNED} | {
+        "mrf-filters": f"{run}-mrf/mrf-filters",
+        "control-filters": f"{run}-control/two-layer-filters",
+        "patches": "default/patches",  # van Hateren's terms keep his pixels out of the repository
+    }
+    for name, source in sources.items():
+        with Image.open(GALLERY / f"{source}.png") as figure:
+            small = figure.convert("RGB").resize((figure.width * 2 // 3, figure.height * 2 // 3))
+        small.quantize(64, Image.Quantize.MAXCOVERAGE).save(GALLERY / f"{name}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
