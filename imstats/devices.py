@@ -1,5 +1,6 @@
 """Where the work runs, in what precision it multiplies matrices, and how a GPU is kept busy."""
 
+import gc
 from collections.abc import Callable
 
 import torch
@@ -62,6 +63,7 @@ def replayed(work: Callable[[], None], generator: torch.Generator) -> Callable[[
                 torch.cuda.current_stream().wait_stream(stream)
                 return
             if calls == CALLS_BEFORE_RECORDING + 1:
+                gc.collect()  # freeing an earlier graph during the recording would spoil it
                 with torch.cuda.graph(graph, stream=stream):
                     work()
             graph.replay()

@@ -29,7 +29,9 @@ def main(run: str) -> None:
     for name, source in sources.items():
         with Image.open(GALLERY / f"{source}.png") as figure:
             small = figure.convert("RGB").resize((figure.width * 2 // 3, figure.height * 2 // 3))
-        small.quantize(64, Image.Quantize.MAXCOVERAGE).save(GALLERY / f"{name}.png", optimize=True)
+        small.quantize(128, Image.Quantize.MAXCOVERAGE, 2).save(
+            GALLERY / f"{name}.png", optimize=True
+        )
 
 
 if __name__ == "__main__":

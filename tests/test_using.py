@@ -96,6 +96,23 @@ def test_mistakes_are_named(two_layer, function, values, cause):
         getattr(imstats, function)(two_layer, values)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        lambda stimuli: stimuli.astype(">u2"),
+        lambda stimuli: stimuli.astype(np.float16),
+        lambda stimuli: stimuli[::-1].copy()[::-1],
+        lambda stimuli: stimuli.tolist(),
+        lambda stimuli: torch.tensor(stimuli * 1.0, requires_grad=True),
+    ],
+)
+def test_stimuli_encode_alike_however_they_are_stored(two_layer, form):
+    stimuli = texture(0, (30, 10)).reshape(3, 10, 10)
+    expected = imstats.encode(two_layer, stimuli.astype(float))
+    np.testing.assert_allclose(imstats.encode(two_layer, form(stimuli)), expected, atol=1e-4)
+
+
 def test_too_many_responses_are_refused_with_a_stride_that_works(two_layer, monkeypatch):
     monkeypatch.setattr(scanning, "MAX_RESPONSES", 100_000)
     with pytest.raises(ImstatsError, match="stride of 3"):

@@ -26,7 +26,7 @@ def encode(model: EnergyModel, stimuli: ArrayLike) -> np.ndarray:
     """
     preprocessing = preprocessing_of(model)
     shape = preprocessing.shape[:2]
-    patches = _stack(real_array(stimuli, "the stimuli"), shape, "the stimuli")
+    patches = _stack(stimuli, shape, "the stimuli")
     flat = np.flatnonzero(np.ptp(patches, axis=(1, 2)) == 0)
     if preprocessing.sphere and flat.size:
         raise ImstatsError(f"stimulus {flat[0]} is flat, so it has no place on the sphere")
@@ -36,7 +36,7 @@ def encode(model: EnergyModel, stimuli: ArrayLike) -> np.ndarray:
 def decode(model: EnergyModel, x: ArrayLike) -> np.ndarray:
     """Coordinates, (count, dim), as patches that encode to them, (count, height, width)."""
     preprocessing = preprocessing_of(model)
-    rows = _stack(real_array(x, "the coordinates"), (model.dim,), "the coordinates")
+    rows = _stack(x, (model.dim,), "the coordinates")
     pixels = preprocessing.to_pixels(rows) + preprocessing.whiten.mean.reshape(
         preprocessing.shape[:2]
     )
@@ -47,7 +47,7 @@ def decode(model: EnergyModel, x: ArrayLike) -> np.ndarray:
 def responses(model: EnergyModel, x: ArrayLike) -> Responses:
     """What each layer makes of coordinates, (count, dim)."""
     layers, noise = layers_of(model), white_noise(model)
-    rows = _stack(real_array(x, "the coordinates"), (model.dim,), "the coordinates")
+    rows = _stack(x, (model.dim,), "the coordinates")
     points = model.checked(torch.from_numpy(rows.astype(np.float32)), "given").to(model.c.device)
     chunks = []
     for chunk in points.split(model.chunk_rows):
@@ -58,7 +58,8 @@ def responses(model: EnergyModel, x: ArrayLike) -> Responses:
     return Responses(*(torch.cat(part).numpy(force=True) for part in zip(*chunks, strict=True)))
 
 
-def _stack(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+def _stack(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
+    array = real_array(values.numpy(force=True) if torch.is_tensor(values) else values, name)
     wanted = ", ".join(map(str, shape))
     require(
         shape in (array.shape, array.shape[1:]),

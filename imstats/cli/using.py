@@ -95,7 +95,7 @@ def sample(
     title = (
         f"Likely points of {model.name}" if likely else f"Samples of {model.name}, likeliest first"
     )
-    _write_patches(output, imstats.decode(model, x.numpy(force=True)), title)
+    _write_patches(output, imstats.decode(model, x), title)
 
 
 def _load(path: Path, device: str) -> Any:

@@ -158,10 +158,13 @@ class Rectifier(Part):
 
 def _look_up(table: Tensor, index: Tensor) -> Sequence[Tensor]:
     """table[:, index], by the fastest way whose gradient is the same on every run."""
-    if index.is_cuda:
-        return nn.functional.embedding(index, table.T.contiguous()).unbind(dim=-1)
     # Several copies of the table let threads share out the gradient's sums.
     shares = index.reshape(math.gcd(index.numel(), 32), -1)
+    if index.is_cuda and table.requires_grad:
+        # There gather adds its gradient in no fixed order, and so does an embedding of few rows.
+        offsets = table.shape[1] * torch.arange(len(shares), device=index.device)[:, None]
+        rows = (shares + offsets).view(index.shape)
+        return nn.functional.embedding(rows, table.T.repeat(len(shares), 1)).unbind(dim=-1)
     return [row.expand(len(shares), -1).gather(1, shares).view(index.shape) for row in table]
 
 
