@@ -10,7 +10,7 @@ from scipy.interpolate import BSpline
 import imstats
 from imstats import ImstatsError
 from imstats.analysis.splines import spline_shape, spline_values
-from imstats.models.parts import Spline
+from imstats.models.spline import Spline
 from imstats.recipes.builders import START_HEIGHT
 
 

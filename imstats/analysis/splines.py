@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.signal import find_peaks
 
-from imstats.models.parts import Spline
+from imstats.models.spline import Spline
 
 PROMINENCE = 0.05  # of the range of f; smaller dips are ripples
 

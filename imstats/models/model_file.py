@@ -9,6 +9,7 @@ from imstats.data import hdf5
 from imstats.data.hdf5 import Tree
 from imstats.data.preprocessing import Preprocessing
 from imstats.errors import ImstatsError, require
+from imstats.models import spline  # noqa: F401 (it adds its kind to Part.kinds)
 from imstats.models.energy import EnergyModel
 from imstats.models.parts import Layered, Part
 

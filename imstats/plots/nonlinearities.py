@@ -14,7 +14,8 @@ from imstats.analysis.splines import spline_shape, spline_values
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part, layers_of
-from imstats.models.parts import Convolution, Pooling, Rectifier, Spline, Threshold, Unpooled
+from imstats.models.parts import Convolution, Pooling, Rectifier, Threshold, Unpooled
+from imstats.models.spline import Spline
 from imstats.plots.pooling import LOW_COLOUR
 from imstats.sampling.noise import white_noise
 

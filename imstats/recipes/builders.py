@@ -11,7 +11,8 @@ import torch
 from torch import Generator, Tensor
 
 from imstats.models import parts
-from imstats.models.parts import Filters, Layered, Pooling, Spline, Threshold, Unpooled
+from imstats.models.parts import Filters, Layered, Pooling, Threshold, Unpooled
+from imstats.models.spline import Spline
 from imstats.recipes.initial import neighbour_pooling
 
 COEFFICIENTS = 203  # for knots every 0.1 over a length of 20

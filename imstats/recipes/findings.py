@@ -18,7 +18,8 @@ from imstats.analysis.responses import responses
 from imstats.analysis.splines import spline_shape
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part, layers_of
-from imstats.models.parts import Pooling, Spline
+from imstats.models.parts import Pooling
+from imstats.models.spline import Spline
 from imstats.recipes.tables import Table
 
 

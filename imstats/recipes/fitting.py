@@ -14,7 +14,7 @@ from imstats.estimation.settings import PrecisionName, TrainSettings
 from imstats.estimation.trainer import Progress, Result, train
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
-from imstats.models.parts import Spline
+from imstats.models.spline import Spline
 from imstats.recipes.catalogue import FILTERS, POOLING, RECIPES, SPLINE, find_recipe
 from imstats.recipes.constraints import unit_power
 from imstats.recipes.starting import start_model

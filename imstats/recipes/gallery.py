@@ -13,7 +13,8 @@ from imstats.analysis.gabors import Gabors
 from imstats.data.patch_file import EXAMPLES, Patches
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part, preprocessing_of
-from imstats.models.parts import Convolution, Pooling, Spline, Threshold
+from imstats.models.parts import Convolution, Pooling, Threshold
+from imstats.models.spline import Spline
 from imstats.plots.filters import plot_filters
 from imstats.plots.learning import plot_learning
 from imstats.plots.nonlinearities import plot_nonlinearity, plot_thresholding
