@@ -13,7 +13,7 @@ from imstats.analysis.receptive_fields import (
 )
 from imstats.errors import ImstatsError
 from imstats.models.energy import EnergyModel
-from imstats.models.model_file import layers_of
+from imstats.models.model_file import has_part, layers_of
 from imstats.models.parts import Pooling
 
 DEAD_SHARE = 0.001
@@ -53,6 +53,11 @@ def live_units(pooling: np.ndarray) -> np.ndarray:
     sums = pooling.sum(axis=1, dtype=np.float64)
     order = sums.argsort()
     return np.sort(order[sums[order].cumsum() > DEAD_SHARE * sums.sum()])
+
+
+def live_outputs(model: EnergyModel) -> np.ndarray | slice:
+    """An index of the live units. Without pooling, all are live."""
+    return live_units(pooling_weights(model)) if has_part(model, Pooling) else slice(None)
 
 
 def shuffled(pooling: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import imstats
-from imstats.cli.common import Device, Seed, say
+from imstats.cli.common import Device, Seed, load_on, say
 from imstats.data.files import check_output
 from imstats.data.settings import IntensityName, PatchSettings, SplitName, WhiteningName
 from imstats.errors import require
@@ -189,12 +189,11 @@ def figures(
     device: Device = "auto",
 ) -> None:
     """Draw every figure, and write a report with the table."""
-    from imstats.devices import find_device
     from imstats.recipes.tables import likelihood_tables
 
     check_output(output / "report.html")
     data = imstats.load_patches(patch_file)
-    loaded = {path.stem: imstats.load_model(path, find_device(device)) for path in models}
+    loaded = {path.stem: load_on(path, device) for path in models}
     require(len(loaded) == len(models), "two model files have one name, and so would their figures")
     with progress_bar() as bar:
         rows = []

@@ -8,7 +8,7 @@ import numpy as np
 from typer import Argument, Option
 
 import imstats
-from imstats.cli.common import Device, Seed, say
+from imstats.cli.common import Device, Seed, load_on, say
 from imstats.data.arrays import read_array
 from imstats.data.files import check_output, replacing
 from imstats.errors import require
@@ -38,7 +38,7 @@ def score(
 ) -> None:
     """Map the log-density of an image's patches."""
     _check(output, (".npy", *PICTURES), responses, [model_file, image])
-    model = _load(model_file, device)
+    model = load_on(model_file, device)
     pixels = read_array(image) if image.suffix.lower() == ".npy" else image
     with progress_bar() as bar:
         scan = imstats.scan_image(
@@ -90,18 +90,12 @@ def sample(
 ) -> None:
     """Draw samples or likely points of a model, as patches."""
     _check(output, (".npy", *PICTURES), None, [model_file])
-    model = _load(model_file, device)
+    model = load_on(model_file, device)
     x = (imstats.likely_points if likely else imstats.draw_samples)(model, count, seed=seed)
     title = (
         f"Likely points of {model.name}" if likely else f"Samples of {model.name}, likeliest first"
     )
     _write_patches(output, imstats.decode(model, x), title)
-
-
-def _load(path: Path, device: str) -> Any:
-    from imstats.devices import find_device
-
-    return imstats.load_model(path, find_device(device))
 
 
 def _check(
@@ -114,10 +108,10 @@ def _check(
 
 
 def _write(outputs: Sequence[Path], array: np.ndarray, draw: Callable[[], "Figure"]) -> None:
-    from imstats.plots.saving import save_figure
-
     for path in outputs:
         if path.suffix.lower() in PICTURES:
+            from imstats.plots.saving import save_figure
+
             save_figure(draw(), path)
             say("wrote", path)
         else:

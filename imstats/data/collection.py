@@ -19,7 +19,7 @@ from imstats.errors import ImstatsError, require
 
 CHUNK_PIXELS = 2**21
 
-Track = Callable[[Sequence[Any], str], Iterable[Any]]  # wraps a named pass over the images
+Track = Callable[[Sequence[Any], str], Iterable[Any]]  # wraps a named pass, to show its progress
 
 
 @dataclass

@@ -51,17 +51,13 @@ class Filters(Part):
         return _product(x, self.weight)
 
 
-class Convolution(Part):
+class Convolution(Filters):
     """Each filter of `weight`, (filters, side, side), at every place inside a square image.
 
     Outputs run through the filters at the first place, then at the next, row by row.
     """
 
     kind = "convolution"
-
-    def __init__(self, weight: Tensor) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(weight.clone())
 
     def forward(self, x: Tensor) -> Tensor:
         side = math.isqrt(x.shape[1])
@@ -155,7 +151,7 @@ class Rectifier(Part):
 class Layered(nn.Module):
     """ln p⁰(x) = Σ_k f(y_k), with y = pooling(filters(x)). The layers may have any widths."""
 
-    def __init__(self, filters: Filters | Convolution, pooling: Part, nonlinearity: Part) -> None:
+    def __init__(self, filters: Filters, pooling: Part, nonlinearity: Part) -> None:
         super().__init__()
         self.filters, self.pooling, self.nonlinearity = filters, pooling, nonlinearity
 

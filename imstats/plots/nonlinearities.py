@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from imstats.analysis.pooling import live_units, low_frequency_units, pooling_weights
+from imstats.analysis.pooling import live_outputs, low_frequency_units
 from imstats.analysis.responses import responses
 from imstats.analysis.splines import spline_shape, spline_values
 from imstats.errors import require
@@ -59,7 +59,7 @@ def plot_nonlinearity(model: EnergyModel, data: np.ndarray) -> Figure:
     noise = white_noise(model).sample(len(data), torch.Generator().manual_seed(0)).x
     inputs = {"images": responses(model, data).second, "noise": responses(model, noise).second}
     pooled, units = has_part(model, Pooling), inputs["images"].shape[1]
-    live = live_units(pooling_weights(model)) if pooled else np.arange(units)
+    live = live_outputs(model)
     scales = np.ones(units) if signed else inputs["images"].mean(axis=0)
 
     figure = Figure(figsize=(12, 4.4), layout="constrained")

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from imstats.analysis.gabors import GOOD_FIT, Gabors, fit_gabors, gabor_images
 from imstats.analysis.gratings import FREQUENCIES, ORIENTATIONS, Tuning
-from imstats.analysis.pooling import live_units, pooling_weights, unit_tuning
+from imstats.analysis.pooling import live_outputs, unit_tuning
 from imstats.analysis.receptive_fields import pixel_filters
 from imstats.models.energy import EnergyModel
 from imstats.plots.tiles import show_tiles
@@ -72,7 +72,7 @@ def _draw_positions(axes: Axes, fits: Gabors, side: int) -> None:
 
 def plot_tuning(model: EnergyModel) -> Figure:
     """The live units' tuning to gratings and their F2/F0, beside the same with Q shuffled."""
-    live = live_units(pooling_weights(model))
+    live = live_outputs(model)
     figure = Figure(figsize=(12, 7.2), layout="constrained")
     (angles, frequencies), (variances, modulations) = figure.subplots(2, 2)
     offsets = np.arange(-(len(ORIENTATIONS) // 2), len(ORIENTATIONS) // 2 + 1)

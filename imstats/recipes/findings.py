@@ -6,6 +6,7 @@ import numpy as np
 
 from imstats.analysis.gabors import GOOD_FIT, Gabors
 from imstats.analysis.pooling import (
+    live_outputs,
     live_units,
     low_frequency_units,
     pooling_weights,
@@ -37,7 +38,10 @@ def findings(
             pooling.append([name, *_pooling_cells(model)])
         if isinstance(spline := layers_of(model).nonlinearity, Spline) and data is not None:
             splines.append(
-                [name, *_spline_cells(spline, responses(model, data).second[:, _live(model)])]
+                [
+                    name,
+                    *_spline_cells(spline, responses(model, data).second[:, live_outputs(model)]),
+                ]
             )
     tables = [
         Table(
@@ -55,10 +59,6 @@ def findings(
     return [table for table in tables if len(table.rows) > 1]
 
 
-def _live(model: EnergyModel) -> np.ndarray | slice:
-    return live_units(pooling_weights(model)) if has_part(model, Pooling) else slice(None)
-
-
 def _filter_cells(fits: Gabors, side: int) -> list[str]:
     shares = [(fits.r_squared > GOOD_FIT).mean(), fits.localised(side).mean()]
     return [*(f"{share:.0%}" for share in shares), f"{np.median(fits.r_squared):.2f}"]
@@ -67,7 +67,7 @@ def _filter_cells(fits: Gabors, side: int) -> list[str]:
 def _pooling_cells(model: EnergyModel) -> list[str]:
     summary = summarise_pooling(model)
     modulations = [
-        unit_tuning(model, shuffle).modulation[_live(model)] for shuffle in (False, True)
+        unit_tuning(model, shuffle).modulation[live_outputs(model)] for shuffle in (False, True)
     ]
     return [
         f"{summary.live}",
