@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -24,12 +25,18 @@ def exact_log_z(model: EnergyModel) -> float | None:
 
 
 @torch.no_grad()
-def quadrature_log_z(model: EnergyModel, resolution: int = 150, scale: float = 1.0) -> float:
+def quadrature_log_z(
+    model: EnergyModel,
+    resolution: int = 150,
+    scale: float = 1.0,
+    centre: float | Sequence[float] = 0.0,
+) -> float:
     """Integrate in float64 over R¹ to R³, the circle (n = 3) or the 2-sphere (n = 4).
 
-    In Rⁿ the mass must lie around the origin, with a spread of the order of `scale`.
+    In Rⁿ the mass must lie around `centre`, with a spread of the order of `scale`.
     """
     points, log_weights = quadrature_rule(model.dim, model.sphere, resolution, scale)
+    points = points + torch.as_tensor(centre, dtype=points.dtype, device="cpu")
     exact = copy.deepcopy(model).to("cpu", torch.float64)
     log_density = torch.cat([exact(chunk) for chunk in points.split(2**16)])
     return (log_density + log_weights).logsumexp(dim=0).item()

@@ -10,7 +10,10 @@ from imstats.errors import ImstatsError, require
 
 def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """`values` as floats, if they are finite real numbers."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ImstatsError(f"{name} must have rows of one length") from error
     require(array.dtype.kind in "biuf", f"{name} must hold real numbers, not {array.dtype}")
     require(array.size, f"{name} must not be empty")
     require(np.isfinite(array).all(), f"{name} must not hold NaN or infinite values")

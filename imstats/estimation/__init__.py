@@ -1,1 +1,1 @@
-"""The NCE objective and the trainer that maximises it."""
+"""The NCE objective and its rivals, the precise solver, and the minibatch trainer."""

@@ -28,10 +28,12 @@ def logits(model: EnergyModel, points: Points, nu: float) -> Tensor:
 
 
 def objective(
-    data_logits: Tensor, noise_logits: Tensor, nu: float, weights: Tensor | float = 1.0
+    data_logits: Tensor, noise_logits: Tensor, nu: float, weights: Tensor | None = None
 ) -> Tensor:
-    """J_T, finite for all finite logits. `weights` of mean 1 correct for resampled noise."""
-    return logsigmoid(data_logits).mean() + nu * (weights * logsigmoid(-noise_logits)).mean()
+    """J_T over the last axis, finite for all finite logits. `weights` correct for resampling."""
+    noise_terms = logsigmoid(-noise_logits)
+    noise_terms = noise_terms if weights is None else weights * noise_terms
+    return logsigmoid(data_logits).mean(dim=-1) + nu * noise_terms.mean(dim=-1)
 
 
 def chance_objective(nu: float) -> float:
@@ -67,18 +69,20 @@ def resampled_objective(
     """
     h = all_logits(model, [noise], nu).sigmoid()
     priority = h + RESAMPLING_FLOOR * h.mean() + 1e-20
-    rows = _systematic_resample(priority, kept, generator)
+    offset = torch.rand((), generator=generator, device=h.device)
+    rows = systematic_resample(priority, kept, offset)
     both = Points(*map(torch.cat, zip(data, noise.take(rows), strict=True)))
     data_logits, noise_logits = logits(model, both, nu).split([len(data.x), kept])
     return objective(data_logits, noise_logits, nu, priority.mean() / priority[rows])
 
 
-def _systematic_resample(priority: Tensor, count: int, generator: Generator) -> Tensor:
+def systematic_resample(priority: Tensor, count: int, offset: Tensor | float) -> Tensor:
+    """`count` evenly spaced places along the last axis, drawn in proportion to `priority`."""
     # Integer sums are exact, so they are the same on every run; float sums on a GPU are not.
-    edges = (priority * (2**40 / priority.sum())).long().cumsum(dim=0)
-    offset = torch.rand((), generator=generator, device=priority.device)
+    edges = (priority * (2**40 / priority.sum(dim=-1, keepdim=True))).long().cumsum(dim=-1)
     marks = (torch.arange(count, device=priority.device) + offset) * (2**40 / count)
-    return torch.searchsorted(edges, marks.long(), right=True).clamp_(max=len(priority) - 1)
+    marks = marks.long().repeat(*priority.shape[:-1], 1)
+    return torch.searchsorted(edges, marks, right=True).clamp_(max=priority.shape[-1] - 1)
 
 
 @torch.no_grad()

@@ -11,11 +11,17 @@ from imstats.models.parts import Layered
 CHUNK_NUMBERS = (2**19, 2**24)  # on a CPU and on a GPU
 
 
+def _like(x: Tensor, result: Tensor) -> Tensor:
+    """A model computes in its own precision, and answers in that of `x`."""
+    return result.to(x.dtype) if x.is_floating_point() else result
+
+
 class EnergyModel(nn.Module):
     """ln p(x) = ln p⁰(x) + c, where c is learned like any parameter and estimates −ln Z (Eq. 5).
 
     `density` is any module that maps (batch, dim) to ln p⁰, of shape (batch,). The domain is Rⁿ,
     or with `sphere` the points with Σx = 0 and Σx² = n − 1, where p is a density by surface area.
+    With `shape`, the module takes (batch, *shape), and the model takes that or (batch, dim).
     """
 
     def __init__(
@@ -26,6 +32,7 @@ class EnergyModel(nn.Module):
         sphere: bool = False,
         name: str = "model",
         preprocessing: Preprocessing | None = None,
+        shape: tuple[int, ...] | None = None,
     ) -> None:
         super().__init__()
         require(
@@ -35,16 +42,20 @@ class EnergyModel(nn.Module):
         self.density = density
         self.c = nn.Parameter(torch.zeros(()))
         self.dim, self.sphere, self.name = dim, sphere, name
-        self.preprocessing = preprocessing
+        self.preprocessing, self.shape = preprocessing, shape
         self.history: Tree = {}
 
     def forward(self, x: Tensor) -> Tensor:
         """ln p⁰(x)."""
-        return self.density(x)
+        return _like(x, self._log_density(x))
 
     def log_prob(self, x: Tensor) -> Tensor:
         """ln p⁰(x) + c."""
-        return self(x) + self.c
+        return _like(x, self._log_density(x) + self.c)
+
+    def _log_density(self, x: Tensor) -> Tensor:
+        x = x if self.shape is None else x.reshape(len(x), *self.shape)
+        return self.density(x.to(self.c.dtype) if x.is_floating_point() else x)
 
     @property
     def replayable(self) -> bool:

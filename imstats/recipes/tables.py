@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from imstats.analysis.ais import AGREEMENT
 from imstats.analysis.evaluation import Evaluation
+from imstats.estimation.results import aligned
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,7 @@ class Table:
     warnings: Sequence[str] = ()
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in self.rows
-        ]
-        return "\n".join([self.caption, *lines, *self.warnings])
+        return "\n".join([self.caption, *aligned(self.rows), *self.warnings])
 
 
 def as_json(evaluations: Sequence[Evaluation]) -> str:

@@ -86,10 +86,17 @@ class Chains:
     `move` makes one transition of every chain. All state changes in place.
     """
 
-    def __init__(self, model: EnergyModel, noise: Noise, x: Tensor, generator: Generator) -> None:
+    def __init__(
+        self,
+        model: EnergyModel,
+        noise: Noise,
+        x: Tensor,
+        generator: Generator,
+        leapfrogs: int = LEAPFROGS,
+    ) -> None:
         model.require_domain(noise.dim, noise.sphere)
         self.model, self.noise, self.generator = model, noise, generator
-        self.motion = _motion(noise)
+        self.motion, self.leapfrogs = _motion(noise), leapfrogs
         self.x = x.clone(memory_format=torch.contiguous_format)
         self.log_ratio, self.acceleration = self._evaluate(self.x)  # G, and the pull of ∇G
         self.beta, self.step, self.acceptance = x.new_zeros(3, len(x))
@@ -107,13 +114,13 @@ class Chains:
         jitter, chance = torch.rand(2, len(x), generator=generator, device=x.device)
         time = (self.step * (0.5 + jitter))[:, None]  # one fixed length could resonate
         half_kick = 0.5 * time * self.beta[:, None]
-        v = motion.velocity(x, torch.randn(x.shape, generator=generator, device=x.device))
+        v = motion.velocity(x, torch.randn(x.shape, generator=generator, device=x.device).to(x))
         before = motion.energy(x, v)
         acceleration = self.acceleration
-        for leap in range(LEAPFROGS):
+        for leap in range(self.leapfrogs):
             v.addcmul_(acceleration, half_kick, value=2 if leap else 1)
             x, v = motion.glide(x, v, time)
-            x = motion.tidy(x) if leap == LEAPFROGS - 1 else x
+            x = motion.tidy(x) if leap == self.leapfrogs - 1 else x
             log_ratio, acceleration = self._evaluate(x)
         v.addcmul_(acceleration, half_kick)
 

@@ -13,6 +13,7 @@ from imstats.models.energy import EnergyModel
 
 CHUNK_ROWS = 2048
 POOL_NUMBERS = 2**23
+MIN_OWN_SPREAD = 1e-6  # of a coordinate's, given the earlier ones; less is only rounding
 
 
 class Points(NamedTuple):
@@ -30,8 +31,6 @@ class Points(NamedTuple):
 
 
 class Noise(ABC):
-    """A distribution that is a function of `dim` independent standard normal numbers."""
-
     dim: int
     sphere = False
 
@@ -40,19 +39,31 @@ class Noise(ABC):
         """ln p_n(x), of shape (count,)."""
 
     @abstractmethod
-    def from_normal(self, z: Tensor) -> Points:
-        """Turn standard normal numbers, (dim, count), into samples. May overwrite `z`."""
+    def sample(self, count: int, generator: Generator) -> Points:
+        """Independent points, (count, dim), with their ln p_n."""
 
     def label(self, x: Tensor) -> Points:
         return Points(x, self.log_prob(x))
-
-    def sample(self, count: int, generator: Generator) -> Points:
-        return self.from_normal(_normal(self.dim, count, generator))
 
     def batches(self, count: int, generator: Generator) -> Iterator[Points]:
         """`sample`, a chunk at a time."""
         for start in range(0, count, CHUNK_ROWS):
             yield self.sample(min(CHUNK_ROWS, count - start), generator)
+
+    def stream(self, count: int, generator: Generator) -> Callable[[], Points]:
+        """Return a source of batches."""
+        return lambda: self.sample(count, generator)
+
+
+class NormalNoise(Noise):
+    """A distribution that is a function of `dim` independent standard normal numbers."""
+
+    @abstractmethod
+    def from_normal(self, z: Tensor) -> Points:
+        """Turn standard normal numbers, (dim, count), into samples. May overwrite `z`."""
+
+    def sample(self, count: int, generator: Generator) -> Points:
+        return self.from_normal(_normal(self.dim, count, generator))
 
     def stream(self, count: int, generator: Generator) -> Callable[[], Points]:
         """Return a source of batches that costs a fraction of what `sample` does.
@@ -82,11 +93,19 @@ def white_noise(model: EnergyModel) -> Noise:
     return GaussianNoise(identity.new_zeros(model.dim), identity)
 
 
+def moments(data: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and covariance, in float64, of (…, count, dim)."""
+    columns = data.mT.to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+    mean = columns.mean(dim=-1)
+    columns -= mean[..., None]
+    return mean, columns @ columns.mT / (data.shape[-2] - 1)
+
+
 def _normal(rows: int, columns: int, generator: Generator) -> Tensor:
     return torch.randn(rows, columns, generator=generator, device=generator.device)
 
 
-class SphereNoise(Noise):
+class SphereNoise(NormalNoise):
     """Uniform on the points with Σx = 0 and Σx² = n − 1, a sphere in n − 1 dimensions (Eq. 22).
 
     ln p_n is minus the logarithm of its area: −225.038 for n = 160.
@@ -110,29 +129,35 @@ class SphereNoise(Noise):
         return self.label(z.T)
 
 
-class GaussianNoise(Noise):
+class GaussianNoise(NormalNoise):
     """N(mean, covariance) in Rⁿ."""
 
-    def __init__(self, mean: Tensor, covariance: Tensor) -> None:
+    def __init__(
+        self, mean: Tensor, covariance: Tensor, dtype: torch.dtype = torch.float32
+    ) -> None:
         self.dim = len(mean)
         factor, failed = torch.linalg.cholesky_ex(covariance.double())
-        require(not failed, "the covariance of the noise is singular: use fewer dimensions")
-        self.mean, self.factor = mean.float(), factor.float()
+        require(
+            not failed and (factor.diagonal() > MIN_OWN_SPREAD * factor.norm(dim=1)).all(),
+            "the covariance of the noise is singular: a coordinate is constant or follows from "
+            "the others, or there are too few points; use fewer dimensions",
+        )
+        self.mean, self.factor = mean.to(dtype), factor.to(dtype)
         self.log_peak = -factor.diagonal().log().sum().item() - self.dim / 2 * math.log(2 * math.pi)
 
     @classmethod
-    def matching(cls, data: Tensor) -> Self:
+    def matching(cls, data: Tensor, dtype: torch.dtype = torch.float32) -> Self:
         """The Gaussian with the mean and covariance of `data`, (count, dim)."""
-        return cls(data.mean(dim=0), torch.atleast_2d(data.T.double().cov()))
+        return cls(*moments(data), dtype)
 
     def log_prob(self, x: Tensor) -> Tensor:
         centred = x - self.mean.to(x)
-        return self._log_density(
-            torch.linalg.solve_triangular(self.factor.to(x), centred.T, upper=False)
-        )
+        z = torch.linalg.solve_triangular(self.factor.to(x).T, centred, upper=True, left=False)
+        return self._log_density(z.T)
 
     def from_normal(self, z: Tensor) -> Points:
-        return Points(torch.addmm(self.mean, z.T, self.factor.T), self._log_density(z))
+        z = z.to(self.mean.dtype)
+        return Points(torch.addmm(self.mean[:, None], self.factor, z).T, self._log_density(z))
 
     def _log_density(self, z: Tensor) -> Tensor:
         return self.log_peak - 0.5 * (z * z).sum(dim=0)
