@@ -1,5 +1,6 @@
 # make patches train figures [IMAGES=folder] [RUN=name] [DEVICE=cuda] [PYTHON=python3]
 # make evaluate | mrf | aistats | control [the same variables]
+# make simulations [SIZE=full]
 # make test
 # The variables are described in docs/make.md.
 
@@ -9,9 +10,10 @@ DEVICE = auto
 MODELS = one-layer ica one-layer-spline two-layer two-layer-refined two-layer-spline
 PATCH_OPTIONS =
 TRAIN_OPTIONS =
+SIZE = default
 PYTHON =
 
-.PHONY: all patches train figures evaluate mrf aistats control test lint
+.PHONY: all patches train figures evaluate mrf aistats control simulations test lint
 .NOTPARALLEL:  # one fit already uses every core
 .SUFFIXES:
 
@@ -86,6 +88,11 @@ aistats:
 
 control:
 	+$(call experiment,two-layer,--scramble)
+
+# It resumes from its results, so make need not know what is done.
+simulations: | $(environment)
+	$(python) -m scripts.simulations --size $(call quote,$(value SIZE)) \
+		$(call quote,$(run)/simulations-$(value SIZE).h5) $(call quote,figures/$(RUN)-simulations-$(value SIZE))
 
 $(patches_stamp) $(train_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@

@@ -1,0 +1,1 @@
+"""Sections 3 and 4 of Gutmann & Hyvärinen (2012), through `imstats.fit_many`."""
