@@ -145,6 +145,12 @@ def test_any_noise_gives_the_planted_normaliser(noise, generator):
     assert result.standard_errors["c"] < 2 / COUNT**0.5
 
 
+def test_our_noise_is_drawn_in_the_precision_of_the_fit():
+    noise = imstats.GaussianNoise(torch.tensor([2.0**26]), torch.eye(1))  # float32 steps by 8 there
+    result = imstats.fit(GAUSSIANS["log scale"](), 2**26 + NORMAL, noise=noise)
+    assert_within_errors(result, s=0, c=-math.log(2 * math.pi) / 2)
+
+
 def test_an_image_model_is_fitted_on_the_sphere(generator):
     truth, data = planted("ica", 4, True, COUNT, generator)
     result = imstats.fit(truth, data, noise=imstats.SphereNoise(4))
@@ -173,14 +179,26 @@ def test_bounded_and_discrete_data():
     )
 
 
+class ProductInNumPy(torch.autograd.Function):
+    @staticmethod
+    def forward(context, a, x):
+        context.x = x.numpy()
+        return torch.from_numpy(a.item() * context.x)
+
+    @staticmethod
+    def backward(context, pull):
+        return torch.tensor(pull.detach().numpy() @ context.x), None
+
+
 @pytest.mark.parametrize(
     "formula",
     [
         lambda p, x: -p.a * x * x if x.max() < 100 else x,
         lambda p, x: -p.a * (x[:, None] @ torch.ones(1, 1))[:, 0] ** 2,
         lambda p, x: torch.zeros(len(x), dtype=x.dtype).sub_(p.a * x * x),
+        lambda p, x: -ProductInNumPy.apply(p.a, x * x),
     ],
-    ids=["branches on its input", "makes float32 tensors", "works in place"],
+    ids=["branches on its input", "makes float32 tensors", "works in place", "calls NumPy"],
 )
 def test_modules_that_resist_vmap_or_float64_give_the_same_fit(formula):
     datasets = NORMAL.reshape(2, -1)

@@ -13,8 +13,6 @@ from torch.func import functional_call, vmap
 
 from imstats.models.energy import CHUNK_NUMBERS, EnergyModel
 
-PLAIN_SLOPE_ROWS = 64  # without vmap, the cost of a chunk's slopes is the square of its rows
-
 # How torch refuses a negative scale or an indefinite matrix, when a trial step goes too far.
 UNDEFINED = (ValueError, torch.linalg.LinAlgError)
 
@@ -34,7 +32,7 @@ class Family:
     """ln p⁰(x; α), where α is (problems, size) and x is (problems, count, dim).
 
     A module that `vmap` cannot trace, such as one that branches on its input, is called for one
-    problem at a time once `vectorised` is False.
+    problem at a time once `vectorised` is False, and its slopes may then be taken `columnwise`.
     """
 
     def __init__(self, model: EnergyModel) -> None:
@@ -44,7 +42,7 @@ class Family:
         }
         self.sizes = [value.numel() for value in self.learned.values()]
         self.size = sum(self.sizes)
-        self.vectorised = True
+        self.vectorised, self.columnwise = True, False
 
     def start(self) -> Tensor:
         """The module's own α, (size,)."""
@@ -91,19 +89,21 @@ class Family:
     def slopes(self, alpha: Tensor, x: Tensor) -> Tensor:
         """g = ∇ ln p_m in θ = (α, c) at each point, (problems, count, size + 1)."""
         slopes = alpha.new_ones(*x.shape[:2], self.size + 1)
-        if self.size and self.vectorised:  # each point is a problem, with its own copy of α
-            copies = alpha.detach().repeat_interleave(x.shape[1], dim=0).requires_grad_()
-            total = self.log_density(copies, x.reshape(len(copies), 1, -1)).sum()
-            slopes[..., :-1] = torch.autograd.grad(total, copies)[0].view(*x.shape[:2], -1)
-        elif self.size:
-            for own, points, rows in zip(alpha, x, slopes, strict=True):
-                parts = points.split(PLAIN_SLOPE_ROWS)
-                rows[:, :-1] = torch.cat([self._jacobian(own, part) for part in parts])
+        if self.size:
+            slopes[..., :-1] = (self.by_parameter if self.columnwise else self.by_point)(alpha, x)
         # Where the model has no mass its slope may be undefined, and is given no weight.
         return slopes.nan_to_num_(0, 0, 0)
 
-    def _jacobian(self, alpha: Tensor, x: Tensor) -> Tensor:
-        log_density = partial(self._one, EnergyModel.forward)
-        return torch.autograd.functional.jacobian(
-            lambda a: log_density(a, x), alpha, vectorize=True
-        )
+    def by_point(self, alpha: Tensor, x: Tensor) -> Tensor:
+        """Each point is a problem, with its own copy of α. Without `vmap` that is very slow."""
+        copies = alpha.detach().repeat_interleave(x.shape[1], dim=0).requires_grad_()
+        total = self.log_density(copies, x.reshape(len(copies), 1, -1)).sum()
+        return torch.autograd.grad(total, copies)[0].view(*x.shape[:2], -1)
+
+    def by_parameter(self, alpha: Tensor, x: Tensor) -> Tensor:
+        """Differentiate each entry of Σ u g in u, for a module whose gradient has a gradient."""
+        alpha, u = alpha.detach().requires_grad_(), alpha.new_ones(x.shape[:2]).requires_grad_()
+        total = (u * self.log_density(alpha, x)).sum()
+        entries = torch.autograd.grad(total, alpha, create_graph=True)[0].sum(dim=0)
+        columns = [torch.autograd.grad(entry, u, retain_graph=True)[0] for entry in entries]
+        return torch.stack(columns, dim=2)

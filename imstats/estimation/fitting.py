@@ -15,7 +15,8 @@ from imstats.estimation import inputs, probes
 from imstats.estimation.divergence import ContrastiveDivergence
 from imstats.estimation.estimators import NCE, Estimator, anchors
 from imstats.estimation.family import Family
-from imstats.estimation.metric import MAX_DENSE, point_count
+from imstats.estimation.metric import MAX_DENSE, MAX_THOROUGH, point_count
+from imstats.estimation.objective import chance_objective
 from imstats.estimation.problems import Problems
 from imstats.estimation.results import Fit, Recorder, collect
 from imstats.estimation.settings import TrainSettings
@@ -25,7 +26,6 @@ from imstats.estimation.uncertainty import uncertainty
 from imstats.sampling.noise import GaussianNoise, Noise
 
 MAX_WITH_ERRORS = 200  # parameters, by default
-MAX_PRECISE = 2000  # the same
 BATCH_NUMBERS = 2**24  # in the samples of the problems that are solved together
 MINIBATCH_RATE = 0.003
 
@@ -105,6 +105,8 @@ def fit_many(
 
 
 class _Job:
+    """One call's model, data and noise, checked."""
+
     def __init__(self, module: nn.Module, datasets: Sequence[Any], settings: FitSettings) -> None:
         self.settings, method = settings, settings.method
         self.data = inputs.Datasets(datasets, probes.device_of(module), settings.seed)
@@ -112,7 +114,7 @@ class _Job:
         self.indices = inputs.holds_indices(self.noise)
 
         size = sum(value.numel() for value in module.parameters() if value.requires_grad)
-        large = size > MAX_PRECISE and isinstance(method, NCE) and not self.indices
+        large = size > MAX_THOROUGH and isinstance(method, NCE) and not self.indices
         self.by_minibatch = large if settings.solver == "auto" else settings.solver == "minibatch"
         self.errors = size <= MAX_WITH_ERRORS if settings.errors is None else settings.errors
         require(
@@ -121,24 +123,20 @@ class _Job:
         )
 
         dtypes = [settings.dtype] if settings.dtype else [torch.float64, torch.float32]
+        dtypes = [torch.float32] if self.by_minibatch else dtypes
         x = self.data.rows(0, torch.long if self.indices else torch.float64)
         sphere = bool(self.noise and self.noise.sphere)
         require(
             not (method.needs_open_space and (sphere or self.indices)),
             f"{type(method).__name__} needs continuous data in Rⁿ",
         )
-        self.family = probes.probe(
-            module,
-            x,
-            self.data.shape,
-            sphere,
-            [torch.float32] if self.by_minibatch else dtypes,
-            method,
-        )
+        self.family = probes.probe(module, x, self.data.shape, sphere, dtypes, method)
+        self.noise = self.noise and self.noise.to(self.family.model.c)
         self.dtype = self.family.model.c.dtype
 
     @property
     def batch(self) -> int:
+        """How many problems to solve together."""
         count, dim = self.data.count, self.family.model.dim
         count += inputs.noise_count(self.settings.nu, count, dim) * self.settings.method.uses_noise
         slopes = point_count(self.family.size) * self.family.size
@@ -161,13 +159,9 @@ class _Job:
             solution = solve(
                 problems, theta, settings.tolerance, settings.max_passes, recorder.watch
             )
-        wanted = self.errors and isinstance(method, NCE) and solution.converged.any()
-        rows = solution.converged.nonzero()[:, 0]
-        spread = (
-            uncertainty(problems.take(rows), solution.theta[rows], not self.noise)
-            if wanted
-            else None
-        )
+        rows, spread = solution.converged.nonzero()[:, 0], None
+        if self.errors and isinstance(method, NCE) and len(rows):
+            spread = uncertainty(problems.take(rows), solution.theta[rows], matched=not self.noise)
         return collect(problems, solution, spread, recorder, settings.tolerance)
 
     @torch.enable_grad()
@@ -180,5 +174,7 @@ class _Job:
         result = train(model, x[held:], noise, settings, holdout=x[:held])
         estimate = torch.cat([Family(model).start(), model.c.detach()[None]])
         reason = f"not known to have converged: the minibatch trainer {result.stop_reason}"
+        if result.objective["holdout"] < chance_objective(settings.nu):
+            reason += ". It fits worse than the noise: whiten the data, or use the precise solver"
         passes = result.checks[-1].step * settings.batch // len(x)
         return Fit(self.family, estimate, result.objective["train"], False, reason, passes)

@@ -15,8 +15,9 @@ from imstats.estimation.objective import systematic_resample
 from imstats.estimation.problems import Problems
 
 MAX_DENSE = 500  # with more parameters, only their scales are measured
-POINTS_A_PARAMETER = 40
-MIN_POINTS, MAX_POINTS = 500, 4000
+MAX_THOROUGH = 2000  # the same, when those have not been enough
+POINTS_A_PARAMETER = 20
+MIN_POINTS, MAX_POINTS = 500, 8000
 
 
 class Metric(NamedTuple):
@@ -73,25 +74,35 @@ def whitening(matrix: Tensor) -> Tensor:
     return directions.mT / strengths[:, None] / scales[..., None]
 
 
-def measure(problems: Problems, theta: Tensor, gradient: Tensor | None = None) -> Metric:
+def measure(
+    problems: Problems, theta: Tensor, gradient: Tensor | None = None, thorough: bool = False
+) -> Metric:
     """With a `gradient`, the metric is damped as in Levenberg's method, in proportion to its size.
 
     A step along it then changes no parameter by much more than 1 + its magnitude.
     """
     gradient = torch.zeros_like(theta) if gradient is None else gradient
-    parts = [_measure(*group) for group in problems.groups(theta, gradient)]
+    count, sample = point_count(problems.family.size), problems.sample
+    few = problems._replace(sample=sample.first(2 * count)._replace(nu=sample.nu))
+    weights = few.curvatures(theta)
+    # Where data and noise hardly overlap, few points carry weight, and all must be searched.
+    if not (weights.sum(dim=1).square() > count * weights.square().sum(dim=1)).all():
+        few, weights = problems, problems.curvatures(theta)
+    dense = problems.family.size <= (MAX_THOROUGH if thorough else MAX_DENSE)
+    parts = [_measure(dense, *group) for group in few.groups(theta, gradient, weights)]
     return Metric(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _measure(problems: Problems, theta: Tensor, gradient: Tensor) -> Metric:
-    family, estimator, sample = problems
-    weights = estimator.curvatures(theta, problems.terms(theta), sample)
+def _measure(
+    dense: bool, problems: Problems, theta: Tensor, gradient: Tensor, weights: Tensor
+) -> Metric:
+    family, _, sample = problems
     mass = weights.sum(dim=1).clamp(min=torch.finfo(theta.dtype).eps ** 2)
     fixed, chosen = anchors(sample.x, sample), informative_points(problems, weights)
     slopes = family.slopes(theta[:, :-1], torch.cat([fixed, chosen], dim=1))
     drift = anchors(slopes, sample).mean(dim=1)
     drift[:, -1] = 0
-    dense, slopes = family.size <= MAX_DENSE, slopes[:, fixed.shape[1] :]
+    slopes = slopes[:, fixed.shape[1] :]
     factor = (triangular(slopes) if dense else slopes) * (mass / chosen.shape[1]).sqrt()[
         :, None, None
     ]

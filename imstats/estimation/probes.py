@@ -52,6 +52,7 @@ def probe(
     _check_output(model, x, output)
     family = Family(model)
     family.vectorised = _can_vectorise(family, x)
+    family.columnwise = not family.vectorised and _can_differentiate_twice(family, x)
     estimator.check(family, x)
     return family
 
@@ -136,3 +137,11 @@ def _can_vectorise(family: Family, x: Tensor) -> bool:
         except (RuntimeError, IndexError, ValueError, UserWarning):
             return False
     return True
+
+
+def _can_differentiate_twice(family: Family, x: Tensor) -> bool:
+    start, few = family.start()[None], x[None, :3]
+    try:
+        return torch.allclose(family.by_parameter(start, few), family.by_point(start, few), 1e-3)
+    except RuntimeError:
+        return False

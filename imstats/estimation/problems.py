@@ -1,7 +1,8 @@
 """An estimator's objective and its gradient, for many problems, in bounded memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -44,11 +45,17 @@ class Problems(NamedTuple):
         parts = self._parts(self.sample.x)
         return torch.cat([self.estimator.terms(self.family, theta[:, :-1], x) for x in parts], 1)
 
+    def first(self, count: int) -> "Problems":
+        return self._replace(sample=self.sample.first(count))
+
     def c(self, theta: Tensor) -> Tensor:
-        groups = self.groups(theta)
-        return torch.cat(
-            [self.estimator.c(self.family, at, p.terms(at), p.sample) for p, at in groups]
-        )
+        return self._of_terms(partial(self.estimator.c, self.family), theta)
+
+    def curvatures(self, theta: Tensor) -> Tensor:
+        return self._of_terms(self.estimator.curvatures, theta)
+
+    def _of_terms(self, work: Callable[[Tensor, Tensor, Sample], Tensor], theta: Tensor) -> Tensor:
+        return torch.cat([work(at, own.terms(at), own.sample) for own, at in self.groups(theta)])
 
     @torch.enable_grad()
     def pull(self, theta: Tensor, weights: Tensor) -> Tensor:

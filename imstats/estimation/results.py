@@ -147,7 +147,9 @@ def _reason(stop: int, passes: int, distance: float, level_error: float, toleran
         case Stop.CONVERGED if distance < 2 * tolerance:
             return f"converged {after}: {gap}"
         case Stop.CONVERGED:
-            return f"converged {after}, at a kink: no step of {tolerance:g} standard errors gains"
+            return (
+                f"converged {after}: no step of {tolerance:g} standard errors gains, as at a kink"
+            )
         case Stop.SEPARABLE:
             return (
                 "not converged: data and noise are so separable that ĉ is not determined; the "
@@ -161,7 +163,9 @@ def _reason(stop: int, passes: int, distance: float, level_error: float, toleran
             )
         case Stop.EXHAUSTED:
             return f"not converged: it reached max_passes {after}, and {gap}"
-    return "not known to have converged: it took all its steps"
+        case Stop.SCHEDULED:
+            return "not known to have converged: it took all its steps"
+    return "not converged: the objective or its gradient is not finite"
 
 
 def collect(

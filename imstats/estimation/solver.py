@@ -23,11 +23,12 @@ Watch = Callable[[Tensor], None]  # is shown θ of every problem after each pass
 COARSE_POINTS = (20, 80)  # of data and of noise for each parameter, in the first stage
 COARSE_TOLERANCE, COARSE_PASSES = 1.0, 500
 STAGE_GROWTH, MIN_SAVING = 10, 3
-FIRST_ROUND, LONGEST_ROUND = 15, 200  # in passes
-REACH = 1.0  # nats of change in ln p, within which a metric still holds
-MAX_DAMPED = 0.5
+FIRST_ROUND, LONGEST_ROUND = 25, 200  # in passes
+PATIENCE = 100  # passes, before a large model is worth a thorough metric
+REACH = (1.0, 3.0)  # nats of change in ln p within which a metric holds, well and roughly
+MAX_DAMPED = 0.5  # of one direction; more, and a round may have ended only for its damping
 KINK_DISTANCE = 0.05  # standard errors in each parameter, that kinks may add to the gradient
-MAX_LEVEL_ERROR = 0.5  # nats
+MAX_LEVEL_ERROR = 0.5  # nats; more, and ĉ counts as not determined
 
 
 class Stop(IntEnum):
@@ -55,23 +56,22 @@ class Solution(NamedTuple):
 def solve(
     problems: Problems, theta: Tensor, tolerance: float, max_passes: int, watch: Watch
 ) -> Solution:
+    """Climb from `theta` until the maximum is within about `tolerance` standard errors."""
+
     def roughly(coarse: Problems, start: Tensor, watch: Watch = lambda theta: None) -> Tensor:
         rounds = _Rounds(coarse, start, max(tolerance, COARSE_TOLERANCE), watch, rough=True)
         rough = rounds.run(min(max_passes, COARSE_PASSES))
         # Few points may be separable, or have no maximum, where all of them have one.
         return rough.theta.where(rough.converged[:, None], start)
 
-    def first(count: int) -> Problems:
-        return problems._replace(sample=problems.sample.first(count))
-
     fewest, most = (each * theta.shape[1] for each in COARSE_POINTS)
     count = max(2 * ANCHORS, fewest, min(most, problems.sample.data_count // 6))
-    coarse, given = first(count), theta
+    coarse, given = problems.first(count), theta
     theta = suited_start(coarse, theta, roughly)
     while MIN_SAVING * coarse.sample.x.shape[1] <= problems.sample.x.shape[1]:
         theta = roughly(coarse, theta, watch)
         count *= STAGE_GROWTH
-        coarse = first(count)
+        coarse = problems.first(count)
     solution = _Rounds(problems, theta, tolerance, watch).run(max_passes)
     undefined = (solution.stop == Stop.UNDEFINED)[:, None]
     if undefined.any():  # the start is at fault, or what suits some points rules out others
@@ -115,7 +115,7 @@ class _Rounds:
         if undefined.any():
             self.stop[rows[undefined]] = Stop.UNDEFINED
             return
-        metric = measure(problems, start, gradient * ~bold)
+        metric = measure(problems, start, gradient * ~bold, bool(self.passes.max() > PATIENCE))
 
         def evaluate(position: Tensor, active: Tensor) -> tuple[Tensor, Tensor]:
             own = active.nonzero()[:, 0]
@@ -148,13 +148,12 @@ class _Rounds:
 
     def _judge(self, rows: Tensor, ascent: Ascent, metric: Metric) -> None:
         distance, moved = ascent.gradient.norm(dim=1) / self.unit, ascent.position.norm(dim=1)
-        flat = (distance < 2 * self.tolerance) & (moved < REACH * metric.mass.sqrt())
+        reach = REACH[self.rough]
+        flat = (distance < 2 * self.tolerance) & (moved < reach * metric.mass.sqrt())
         # At a kink the gradient never vanishes. There a fresh round finds nowhere to go.
         stuck = moved < 3 * self.tolerance * self.unit
-        done, hindered = (
-            ascent.settled & (flat | stuck),
-            (metric.damped > MAX_DAMPED) & (not self.rough),
-        )
+        done = ascent.settled & (flat | stuck)
+        hindered = (metric.damped > MAX_DAMPED) & (not self.rough)
         near = distance < 2 * max(1, self.tolerance, KINK_DISTANCE * self.theta.shape[1] ** 0.5)
         ended = done & ~hindered
         self.stop[rows[ended]] = torch.where(near, Stop.CONVERGED, Stop.STALLED)[ended]

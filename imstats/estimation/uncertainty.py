@@ -136,6 +136,9 @@ class _Estimate:
         )
         columns = []
         for direction in steps.to(theta).unbind(dim=2):
+            if not direction.any():
+                columns.append(direction)
+                continue
             width = _straight_width(self.few, theta, direction, bandwidth)[:, None]
             ahead, behind = (
                 problems.pull(theta + sign * width * direction, self.residuals) for sign in (1, -1)

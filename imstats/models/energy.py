@@ -1,5 +1,6 @@
 """The one wrapper that turns any ln p⁰ into a model with a log-normaliser."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -49,13 +50,16 @@ class EnergyModel(nn.Module):
         """ln p⁰(x)."""
         return _like(x, self._log_density(x))
 
-    def log_prob(self, x: Tensor) -> Tensor:
+    def log_prob(self, x: Tensor | np.ndarray) -> Tensor:
         """ln p⁰(x) + c."""
+        x = x if isinstance(x, Tensor) else torch.tensor(x, device=self.c.device)
         return _like(x, self._log_density(x) + self.c)
 
     def _log_density(self, x: Tensor) -> Tensor:
         x = x if self.shape is None else x.reshape(len(x), *self.shape)
-        return self.density(x.to(self.c.dtype) if x.is_floating_point() else x)
+        own = next(self.density.parameters(), None)
+        dtype = torch.promote_types(x.dtype, self.c.dtype) if own is None else own.dtype
+        return self.density(x.to(dtype) if x.is_floating_point() else x)
 
     @property
     def replayable(self) -> bool:

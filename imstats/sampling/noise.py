@@ -1,5 +1,6 @@
 """Noise distributions p_n: samples that come with their log-density."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -41,6 +42,10 @@ class Noise(ABC):
     @abstractmethod
     def sample(self, count: int, generator: Generator) -> Points:
         """Independent points, (count, dim), with their ln p_n."""
+
+    def to(self, like: Tensor) -> "Noise":
+        """The same distribution, on the device and, if it can be, in the precision of `like`."""
+        return self
 
     def label(self, x: Tensor) -> Points:
         return Points(x, self.log_prob(x))
@@ -149,6 +154,11 @@ class GaussianNoise(NormalNoise):
     def matching(cls, data: Tensor, dtype: torch.dtype = torch.float32) -> Self:
         """The Gaussian with the mean and covariance of `data`, (count, dim)."""
         return cls(*moments(data), dtype)
+
+    def to(self, like: Tensor) -> Noise:
+        moved = copy.copy(self)
+        moved.mean, moved.factor = self.mean.to(like), self.factor.to(like)
+        return moved
 
     def log_prob(self, x: Tensor) -> Tensor:
         centred = x - self.mean.to(x)
