@@ -92,7 +92,7 @@ control:
 # It resumes from its results, so make need not know what is done.
 simulations: | $(environment)
 	$(python) -m scripts.simulations --size $(call quote,$(value SIZE)) \
-		$(call quote,$(run)/simulations-$(value SIZE).h5) $(call quote,figures/$(RUN)-simulations-$(value SIZE))
+		$(call quote,runs/simulations-$(value SIZE).h5) $(call quote,figures/simulations-$(value SIZE))
 
 $(patches_stamp) $(train_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@

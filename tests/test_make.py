@@ -51,6 +51,11 @@ def make(tmp_path):
     return make
 
 
+def test_simulations_are_passed_their_size(make):
+    assert make("simulations", column=2) == ["figures/simulations-default"]
+    assert make("simulations", "SIZE=full", column=2) == ["figures/simulations-full"]
+
+
 def test_only_what_changed_is_redone(make, tmp_path):
     goals = ["patches", "train", "figures"]
     assert make(*goals) == EVERYTHING

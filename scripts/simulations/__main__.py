@@ -45,7 +45,7 @@ def simulate(store: Store, size: Size, folder: Path) -> str:
         summary.medians("Gaussian", gaussian),
         summary.medians("ICA", ica),
         summary.means(ica, theory[4]),
-        summary.ratios(dimension, theory, size.dimension_count),
+        summary.ratios(dimension, theory),
         summary.coverage(coverage),
         *(summary.standings(sources, results) for sources in results),
     ]

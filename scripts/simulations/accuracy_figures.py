@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from . import paper
-from .experiments import MLE, Grid, label, predicted_error, variance_ratio
+from .experiments import MLE, Grid, label, predicted_error, simulated_ratio, variance_ratio
 from .store import Cell
 from .style import LOG_ERROR, NU_COLOURS, band, legend, mark_paper, panels
 from .theory import mle_variance
@@ -113,18 +113,21 @@ def dimension(grid: Grid, theory: dict[int, Cell], count: int) -> Figure:
         variances.plot(
             dims, np.log10(predicted), color=NU_COLOURS[nu], label=f"{label(nu)}, theory"
         )
+        mark_paper(variances, paper.SIMULATED[nu], paper.SIMULATED[nu].values(), NU_COLOURS[nu])
         for dim, cell in grid[nu].items():
             values = np.log10(count * cell["error"])
             variances.plot([dim] * len(values), values, ".", color=NU_COLOURS[nu])
     variances.plot([], [], ".", color="grey", label="simulated")
     variances.set(xlabel="dimension n", ylabel="log$_{10}$ ($T_d$ × squared error)")
 
-    def simulated(nu: float, dim: int) -> float:
-        return grid[nu][dim]["error"].mean() / grid[MLE][dim]["error"].mean()
-
     ratios.plot(dims, exact, color="C0", label="Theorem 3")
-    ratios.plot(dims, [simulated(1, dim) for dim in dims], "o", color="C0", label="simulated")
-    mark_paper(ratios, paper.RATIOS, paper.RATIOS.values(), "C0")
+    ratios.plot(
+        dims, [simulated_ratio(grid, dim, 1) for dim in dims], "o", color="C0", label="simulated"
+    )
+    mark_paper(ratios, paper.RATIOS, paper.SIMULATED_RATIOS.values(), "C0")
+    ratios.plot(
+        *zip(*paper.RATIOS.items(), strict=True), "x:", color="grey", label="the paper's theory"
+    )
     ratios.set(xlabel="dimension n", ylabel="NCE / MLE")
 
     for panel, top in zip(more, (None, 4.2), strict=True):
@@ -134,7 +137,7 @@ def dimension(grid: Grid, theory: dict[int, Cell], count: int) -> Figure:
                 cell["nu"] / dim, cell["matrix"] / mle[index], color=colour, label=f"n = {dim}"
             )
             for nu in (nu for nu in grid if nu != MLE and dim in grid[nu]):
-                panel.plot(nu / dim, simulated(nu, dim), "o", color=colour)
+                panel.plot(nu / dim, simulated_ratio(grid, dim, nu), "o", color=colour)
         panel.plot([], [], "o", color="grey", label="simulated")
         panel.fill_between([0.5, 1], 2, 4, color="grey", alpha=0.2, label="the paper's range")
         panel.set(xlabel="ν / n", ylabel="NCE / MLE", ylim=(1, top))

@@ -202,6 +202,10 @@ def variance_ratio(prediction: Cell, dim: int, nu: float) -> float:
     return _at(prediction, nu)["matrix"] / theory.mle_variance(dim)
 
 
+def simulated_ratio(grid: Grid, dim: int, nu: float) -> float:
+    return grid[nu][dim]["error"].mean() / grid[MLE][dim]["error"].mean()
+
+
 def predicted_error(cell: Cell, nu: float, prediction: Cell) -> tuple[float, float]:
     """The mean squared error of all that an ICA cell estimates, and the mean of tr Σ."""
     scale = cell["row_square"].mean()

@@ -41,8 +41,13 @@ MEDIANS: dict[str, dict[str, dict[float, dict[int, float]]]] = {
 }
 DIVERGENCES = {MLE: 0.014, 10: 0.016, 1: 0.031}  # Fig. 2b, at T_d = 500
 LOG_VARIANCES = {0.01: 3.36, 0.1: 2.41, 1: 1.69, 10: 1.38, 100: 1.29, MLE: 1.25}  # Fig. 4b
-COSTS = {0.01: 1.0137, 0.1: 1.0103, 1: 1.0017, 10: 1.0}  # Fig. 4c
+COSTS = {0.01: 1.014, 0.1: 1.010, 1: 1.002, 10: 1.0}  # Fig. 4c
 RATIOS = {10: 3.2, 20: 4.0, 30: 5.0, 40: 6.3, 50: 7.9, 60: 10.1, 70: 13.5, 80: 18.2}  # Fig. 5a
+SIMULATED = {  # its boxes, as log10 variances
+    1: dict(zip(RATIOS, (2.38, 3.09, 3.54, 3.90, 4.18, 4.44, 4.66, 4.86), strict=True)),
+    MLE: dict(zip(RATIOS, (1.83, 2.45, 2.82, 3.06, 3.26, 3.42, 3.56, 3.68), strict=True)),
+}
+SIMULATED_RATIOS = {dim: 10 ** (SIMULATED[1][dim] - SIMULATED[MLE][dim]) for dim in RATIOS}
 
 # Fig. 6: log10 squared error, with ν = 1.
 RACE = {

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from . import paper
 from .race import PAPERS, TIMES, Race, trade_off
@@ -31,14 +32,17 @@ def _title(number: int, what: str, race: Race) -> str:
     return f"Fig. {number}. ICA, n = 10, $T_d$ = 8000: {what} of {problems} problems"
 
 
-def _frame(panel: Axes, methods: dict[str, dict[str, Cell]], top: float | None = None) -> None:
+def _frame(panel: Axes, methods: dict[str, dict[str, Cell]], earliest: float) -> float:
+    """Time runs from a share, `earliest`, of the quickest fit's. Returns the MLE's error."""
     mle = _final(methods["MLE"][PAPERS])
     panel.axhline(mle, color="black", linestyle="--", linewidth=1)
-    last = max(cell["seconds"].max() for cells in methods.values() for cell in cells.values())
-    panel.set(xscale="log", xlabel="seconds a problem", ylabel=LOG_ERROR, xlim=(0.005, 1.5 * last))
-    if top:
-        panel.set_ylim(mle - 0.25, mle + top)
-    legend(panel, loc="upper right")
+    ends = [cell["seconds"].mean() for cells in methods.values() for cell in cells.values()]
+    limits = earliest * min(ends), 1.4 * max(ends)
+    panel.set(xscale="log", xlabel="seconds a problem", ylabel=LOG_ERROR, xlim=limits)
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.xaxis.set_minor_formatter("")
+    return mle
 
 
 def _ends(panel: Axes, method: str, cells: dict[str, Cell], theirs: float | None) -> None:
@@ -47,8 +51,8 @@ def _ends(panel: Axes, method: str, cells: dict[str, Cell], theirs: float | None
     for setting, (time, height) in points.items():
         low, high = np.quantile(np.log10(cells[setting]["error"]), [0.1, 0.9])
         panel.vlines(time, low, high, color=colour, alpha=0.3)
-        if method == "NCE" and setting != PAPERS:
-            place: dict[str, Any] = {"xytext": (-12, -11), "textcoords": "offset points"}
+        if method == "NCE" and setting in ("ν = 1", "ν = 10", "ν = 100", "ν = 1000"):
+            place: dict[str, Any] = {"xytext": (4, -12), "textcoords": "offset points"}
             panel.annotate(setting, (time, height), color=colour, size=7, **place)
     if theirs is not None:
         time, height = points.pop(PAPERS)
@@ -65,7 +69,8 @@ def at_convergence(race: Race) -> Figure:
             if "CD" not in method:  # which has no end
                 _ends(panel, method, cells, paper.RACE[sources].get(method))
         panel.plot([], [], "s", color="grey", label="ours, with the paper's settings and ν = 1")
-        _frame(panel, methods)
+        _frame(panel, methods, 0.7)
+    legend(panel, figure, loc="outside lower center", ncols=7)
     return figure
 
 
@@ -80,7 +85,8 @@ def one_problem(race: Race) -> Figure:
             panel.plot(TIMES[running], curve[running], linewidth=1, label=setting)
         lowest = np.min(list(curves.values()), axis=0)
         panel.plot(TIMES, lowest, color="black", linewidth=3, alpha=0.4, label="trade-off curve")
-        _frame(panel, methods | {"MLE": {PAPERS: _first(methods["MLE"][PAPERS])}})
+        _frame(panel, methods | {"MLE": {PAPERS: _first(methods["MLE"][PAPERS])}}, 0.2)
+        legend(panel, loc="upper right")
     return figure
 
 
@@ -97,6 +103,8 @@ def trade_offs(race: Race) -> Figure:
             panel.plot(TIMES, middle, color=COLOURS[method], label=method)
             if method in ("NCE", "CD"):
                 panel.fill_between(TIMES, low, high, color=COLOURS[method], alpha=0.1, linewidth=0)
-        mark_paper(panel, [0.006], [paper.RACE[sources]["MLE"]], "black")
-        _frame(panel, methods, top=1.4)
+        mle = _frame(panel, methods, 0.4)
+        panel.set_ylim(mle - 0.25, mle + 1.6)
+        mark_paper(panel, [1.2 * panel.get_xlim()[0]], [paper.RACE[sources]["MLE"]], "black")
+    legend(panel, figure, loc="outside lower center", ncols=8)
     return figure

@@ -28,7 +28,7 @@ SIZES = {
     "default": Size(
         problems_at_nu_100=50,
         coverage_nus=(1,),
-        dimension_problems=(10, 6, 3, 2, 2, 1, 1, 1),
+        dimension_problems=(10, 6, 3, 2, 2, 2, 2, 2),
         more_noise=((20, 10),),
         theory_points=400_000,
         race_problems=20,

@@ -32,9 +32,10 @@ def mark_paper(axes: Axes, x: Any, y: Any, colour: str) -> None:
         axes.plot([], [], color="grey", label="the paper", **style)
 
 
-def legend(axes: Axes, **options: Any) -> None:
+def legend(axes: Axes, owner: Figure | None = None, **options: Any) -> None:
+    """Of what `axes` shows, inside it or on the figure that is its `owner`."""
     entries = sorted(zip(*axes.get_legend_handles_labels(), strict=True), key=_is_paper)
-    axes.legend(*zip(*entries, strict=True), fontsize=8, **options)
+    (owner or axes).legend(*zip(*entries, strict=True), fontsize=8, **options)
 
 
 def _is_paper(entry: tuple[Any, str]) -> bool:

@@ -1,14 +1,13 @@
-"""The simulations' figures as tables, beside the paper's."""
+"""The simulations' results as tables, beside the paper's."""
 
 import numpy as np
 
 from imstats.recipes.tables import Table
 
 from . import paper
-from .experiments import MLE, Grid, label, predicted_error, variance_ratio
+from .experiments import MLE, Grid, label, predicted_error, simulated_ratio, variance_ratio
 from .race import PAPERS, TIMES, Race, trade_off
 from .store import Cell
-from .theory import mle_variance
 
 RACE_SECONDS = (0.03, 0.05, 0.1, 0.2, 0.5)
 
@@ -40,22 +39,17 @@ def means(grid: Grid, theory: Cell) -> Table:
     return Table("ICA: mean squared error over tr Σ / T_d, by T_d", rows)
 
 
-def ratios(grid: Grid, theory: dict[int, Cell], count: int) -> Table:
-    rows = [
-        ["n", "ν", "the paper", "Theorem 3", "simulated", "over the MLE's asymptote", "problems"]
-    ]
+def ratios(grid: Grid, theory: dict[int, Cell]) -> Table:
+    rows = [["n", "ν", "problems", "Theorem 3", "simulated"]]
     for nu, cells in grid.items():
         for dim, cell in cells.items() if nu != MLE else ():
-            error = cell["error"].mean()
-            values = (
-                variance_ratio(theory[dim], dim, nu),
-                error / grid[MLE][dim]["error"].mean(),
-                count * error / mle_variance(dim),
+            pairs = (
+                (variance_ratio(theory[dim], dim, nu), paper.RATIOS[dim]),
+                (simulated_ratio(grid, dim, nu), paper.SIMULATED_RATIOS[dim]),
             )
-            theirs = str(paper.RATIOS[dim]) if nu == 1 else ""
-            texts = (f"{value:.1f}" for value in values)
-            rows.append([str(dim), f"{nu:g}", theirs, *texts, str(len(cell["error"]))])
-    return Table("Orthogonal ICA: the variance of NCE over that of the MLE", rows)
+            texts = (f"{ours:.1f}" + f" ({theirs:.1f})" * (nu == 1) for ours, theirs in pairs)
+            rows.append([str(dim), f"{nu:g}", str(len(cell["error"])), *texts])
+    return Table("Orthogonal ICA: the variance of NCE over that of the MLE (the paper's)", rows)
 
 
 def coverage(cells: dict[str, Cell]) -> Table:
