@@ -96,6 +96,16 @@ def test_a_kink_finds_data_that_all_lie_to_one_side_of_it(mean, scale):
     assert_within_errors(result, mean=mean, log_rate=-math.log(scale), c=-math.log(2 * scale))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_small_correlated_data_far_from_the_origin(seed):
+    rng = np.random.default_rng(seed)
+    mixing = 1e-4 * stats.ortho_group.rvs(4, random_state=rng) * [1, 1, 0.3, 0.03]
+    data = 0.005 + rng.laplace(size=(COUNT, 4)) @ mixing.T
+    module = Formula(lambda p, x: -((x - p.m) @ p.w.T).abs().sum(dim=1), w=torch.eye(4), m=[0] * 4)
+    c = -np.linalg.slogdet(2 * mixing).logabsdet
+    assert_within_errors(imstats.fit(module, data, 2, tolerance=0.05), m=0.005, c=c)
+
+
 def test_a_mixture_keeps_both_its_parts():
     data = np.where(np.arange(COUNT) < 0.3 * COUNT, 0.5 * NORMAL - 2, NORMAL + 1)  # sorted, too
     module = Formula(
@@ -113,6 +123,12 @@ def test_separable_noise_is_not_called_converged(shift):
     assert not result.converged
     assert "ĉ is not determined" in result.stop_reason
     assert result.standard_errors is None
+
+
+def test_a_cluster_that_the_noise_never_reaches_is_not_called_converged():
+    module = Formula(lambda p, x: -p.a * x * x + p.b * (x > 6), a=1, b=0)
+    data = NORMAL + 12 * (np.arange(COUNT) % 20 == 0)
+    assert "separable" in imstats.fit(module, data, noise=KnownNormal(0, 1)).stop_reason
 
 
 def test_other_ends_are_not_called_converged():

@@ -53,7 +53,7 @@ class ContrastiveDivergence(Estimator):
     ) -> Solution:
         require_defined(problems, theta)
         sample = problems.sample
-        average = theta = suited_start(problems, theta, lambda problems, start: start)
+        average = theta = suited_start(problems, theta, sample.data_count, lambda _, start: start)
         sampler = _Sampler(problems, self, generator)
         signs = torch.tensor([1, -1]).repeat_interleave(self.batch).to(theta) / self.batch
         refresh = 1

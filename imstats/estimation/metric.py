@@ -98,14 +98,19 @@ def _measure(
 ) -> Metric:
     family, _, sample = problems
     mass = weights.sum(dim=1).clamp(min=torch.finfo(theta.dtype).eps ** 2)
-    fixed, chosen = anchors(sample.x, sample), informative_points(problems, weights)
-    slopes = family.slopes(theta[:, :-1], torch.cat([fixed, chosen], dim=1))
+    # The anchors all count, by their own weights, so that a level that they leave loose shows.
+    own, others = anchors(weights, sample), weights.clone()
+    anchors(others, sample).zero_()
+    chosen = informative_points(problems, others)
+    shared = (others.sum(dim=1, keepdim=True) / chosen.shape[1]).expand(chosen.shape[:2])
+    floor = torch.finfo(theta.dtype).eps * mass[:, None] / sample.data_count
+    roots = torch.cat([own.maximum(floor), shared], dim=1).sqrt()
+
+    slopes = family.slopes(theta[:, :-1], torch.cat([anchors(sample.x, sample), chosen], dim=1))
     drift = anchors(slopes, sample).mean(dim=1)
     drift[:, -1] = 0
-    slopes = slopes[:, fixed.shape[1] :]
-    factor = (triangular(slopes) if dense else slopes) * (mass / chosen.shape[1]).sqrt()[
-        :, None, None
-    ]
+    slopes *= roots[..., None]
+    factor = triangular(slopes) if dense else slopes
 
     # Each slope about its mean, which for one that is constant leaves only rounding error.
     spreads = lengths(factor - factor[..., -1:] * drift[:, None])

@@ -24,9 +24,12 @@ MIN_MOVE = 0.02  # in spreads, or in the logarithm of the scale
 
 
 def suited_start(
-    problems: Problems, theta: Tensor, improve: Callable[[Problems, Tensor], Tensor]
+    problems: Problems, theta: Tensor, count: int, improve: Callable[[Problems, Tensor], Tensor]
 ) -> Tensor:
-    """θ, changed for the problems whose standardised data it suits better than the real ones."""
+    """θ, changed for the problems whose standardised data it suits better than the real ones.
+
+    `improve` is given `count` standardised data, with their noise.
+    """
     family, _, sample = problems
     data = anchors(sample.x, sample)
     if family.model.sphere or not data.is_floating_point() or not 0 < family.size <= MAX_DENSE:
@@ -44,7 +47,7 @@ def suited_start(
             z = (data[rows] - centre[rows]) / scale[rows]
             rows = rows[_misfit(family, theta[rows], z) < _misfit(family, theta[rows], data[rows])]
             if len(rows):
-                own = problems.take(rows)
+                own = problems.first(count).take(rows)
                 moved, arrived = _by_way_of(own, theta[rows], centre[rows], scale[rows], improve)
                 theta[rows[arrived]], waiting[rows[arrived]] = moved[arrived], False
         except UNDEFINED:

@@ -38,9 +38,12 @@ class Sample(NamedTuple):
         x, log_noise = (values.index_select(0, problems) for values in (self.x.mT, self.log_noise))
         return self._replace(x=x.mT, log_noise=log_noise)
 
+    def counts_within(self, count: int) -> tuple[int, int]:
+        return min(count, self.data_count), min(count, self.noise_count)
+
     def first(self, count: int) -> "Sample":
         """A smaller problem of the same kind, with at most `count` of data and of noise."""
-        data_count, noise_count = min(count, self.data_count), min(count, self.noise_count)
+        data_count, noise_count = self.counts_within(count)
         x = torch.cat([part[:, :count].mT for part in self.split(self.x)], dim=2).mT
         log_noise = torch.cat([part[:, :count] for part in self.split(self.log_noise)], dim=1)
         return Sample(x, log_noise, data_count, noise_count / data_count)

@@ -22,6 +22,7 @@ Watch = Callable[[Tensor], None]  # is shown θ of every problem after each pass
 
 COARSE_POINTS = (20, 80)  # of data and of noise for each parameter, in the first stage
 COARSE_TOLERANCE, COARSE_PASSES = 1.0, 500
+STANDARDISED_TOLERANCE = 0.05  # steps are safest in standard units, so go far in them
 STAGE_GROWTH, MIN_SAVING = 10, 3
 FIRST_ROUND, LONGEST_ROUND = 25, 200  # in passes
 PATIENCE = 100  # passes, before a large model is worth a thorough metric
@@ -58,20 +59,21 @@ def solve(
 ) -> Solution:
     """Climb from `theta` until the maximum is within about `tolerance` standard errors."""
 
-    def roughly(coarse: Problems, start: Tensor, watch: Watch = lambda theta: None) -> Tensor:
-        rounds = _Rounds(coarse, start, max(tolerance, COARSE_TOLERANCE), watch, rough=True)
-        rough = rounds.run(min(max_passes, COARSE_PASSES))
+    def improved(rounds: _Rounds) -> Tensor:
+        start, found = rounds.theta.clone(), rounds.run(min(max_passes, COARSE_PASSES))
         # Few points may be separable, or have no maximum, where all of them have one.
-        return rough.theta.where(rough.converged[:, None], start)
+        return found.theta.where(found.converged[:, None], start)
+
+    def standardised(few: Problems, start: Tensor) -> Tensor:
+        return improved(_Rounds(few, start, STANDARDISED_TOLERANCE, lambda theta: None))
 
     fewest, most = (each * theta.shape[1] for each in COARSE_POINTS)
     count = max(2 * ANCHORS, fewest, min(most, problems.sample.data_count // 6))
-    coarse, given = problems.first(count), theta
-    theta = suited_start(coarse, theta, roughly)
-    while MIN_SAVING * coarse.sample.x.shape[1] <= problems.sample.x.shape[1]:
-        theta = roughly(coarse, theta, watch)
+    given, sample, loose = theta, problems.sample, max(tolerance, COARSE_TOLERANCE)
+    theta = suited_start(problems, theta, count, standardised)
+    while MIN_SAVING * sum(sample.counts_within(count)) <= sample.x.shape[1]:
+        theta = improved(_Rounds(problems.first(count), theta, loose, watch, rough=True))
         count *= STAGE_GROWTH
-        coarse = problems.first(count)
     solution = _Rounds(problems, theta, tolerance, watch).run(max_passes)
     undefined = (solution.stop == Stop.UNDEFINED)[:, None]
     if undefined.any():  # the start is at fault, or what suits some points rules out others
