@@ -1,6 +1,8 @@
 """Copy small versions of the figures that the docs show into figures/.
 
 python scripts/update_gallery.py RUN    # a run on van Hateren's images, with its mrf and control
+
+The default run and `make simulations` must be there too.
 """
 
 import sys
@@ -26,6 +28,8 @@ def main(run: str) -> None:
         "control-filters": f"{run}-control/two-layer-filters",
         "patches": "default/patches",  # van Hateren's terms keep his pixels out of the repository
     }
+    simulations = sorted(GALLERY.glob("simulations-default/*.png"))
+    sources |= {file.stem: f"{file.parent.name}/{file.stem}" for file in simulations}
     for name, source in sources.items():
         with Image.open(GALLERY / f"{source}.png") as figure:
             small = figure.convert("RGB").resize((figure.width * 2 // 3, figure.height * 2 // 3))

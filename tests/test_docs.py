@@ -3,8 +3,13 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
-PIPELINE, USING, OWN_MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+def examples(page):
+    text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+PIPELINE, USING, OWN_MODEL = examples("docs/python.md")
 
 
 def test_the_pipeline_examples_write_their_files(tmp_path, monkeypatch):
@@ -24,3 +29,25 @@ def test_the_own_model_example_is_normalised(capsys):
     exec(OWN_MODEL, {})
     # Noise that is wider than the data pins Z down to about 1/√T_n.
     assert float(capsys.readouterr().out) == pytest.approx(0, abs=4 / (5 * 20_000) ** 0.5)
+
+
+def test_the_tutorial_shows_what_it_says():
+    page = {}
+    exec("\n".join(examples("docs/tutorial.md")), page)
+    result, count = page["result"], len(page["data"])
+    for name, planted in ("a", 2), ("b", 1):
+        estimate, error = result.parameters[name], result.standard_errors[name]
+        assert abs(estimate - planted) < 4 * error
+        assert abs(estimate - getattr(page["by_hand"], name)) < 4 * error
+    assert abs(result.c - page["c"]) < 4 * result.standard_errors["c"]
+    # Noise pins Z down to about 1/√T_n.
+    assert abs(page["miss"]) < 4 / (10 * count) ** 0.5
+    for nu, miss in zip((1, 10, 100), page["wrong_misses"], strict=True):
+        assert miss > 4 / (nu * count) ** 0.5
+    assert page["wrong_misses"] == sorted(page["wrong_misses"], reverse=True)
+
+
+def test_the_fitting_examples_converge():
+    page = {}
+    exec("\n".join(examples("docs/fitting.md")), page)
+    assert all(fit.converged for fit in [page["result"], page["rival"], *page["fits"]])

@@ -152,9 +152,10 @@ def _reason(stop: int, passes: int, distance: float, level_error: float, toleran
             )
         case Stop.SEPARABLE:
             return (
-                "not converged: data and noise are so separable, at least in part, that ĉ is not determined; the "
-                f"data's mean ln p has a standard error of {level_error:.2g} nats, and at most "
-                f"{MAX_LEVEL_ERROR} is wanted. Use noise that is closer to the data, or more of it"
+                "not converged: data and noise are so separable, at least in part, that ĉ is not "
+                f"determined; the data's mean ln p has a standard error of {level_error:.2g} nats, "
+                f"and at most {MAX_LEVEL_ERROR} is wanted. Use noise that is closer to the data, "
+                "or more of it"
             )
         case Stop.STALLED:
             return (

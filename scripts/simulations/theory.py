@@ -1,7 +1,7 @@
 """Theorem 3 for ICA with Laplacian sources and matched Gaussian noise (appendix B.1).
 
 Write the estimate as (1 + E) B. The law of E does not depend on B, and by symmetry I falls into a
-2×2 block for each pair (E_ij, E_ji) and one block for the diagonal of E with c. So five means give
+2×2 block for each pair (E_ij, E_ji) and one block for the diagonal of E with c. So four means give
 Σ in any dimension, and the variance of B is that of an orthogonal one times |B|² / n.
 """
 
