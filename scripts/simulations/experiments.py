@@ -166,7 +166,7 @@ def dimension(store: Store, size: Size) -> Grid:
 
 
 def coverage(store: Store, size: Size) -> dict[str, Cell]:
-    counts = {"Gaussian": 10_000, "ICA": 64_000}
+    counts = {"Gaussian": 10_000, "ICA": size.coverage_count}
     cases = {
         f"{model}, {label(nu)}, T_d = {count}": partial(
             coverage_cell, model=model, count=count, nu=nu

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Size:
-    """The defaults are the paper's."""
+    """The defaults are the paper's, where it has the experiment."""
 
     problems: int = 500
     gaussian_counts: tuple[int, ...] = (500, 1000, 5000, 10_000, 20_000, 40_000)
@@ -13,6 +13,7 @@ class Size:
     problems_at_nu_100: int = 500
     coverage_fits: int = 2000
     coverage_nus: tuple[float, ...] = (1, 10)
+    coverage_count: int = 128_000  # for ICA
     dims: tuple[int, ...] = (10, 20, 30, 40, 50, 60, 70, 80)
     dimension_count: int = 80_000
     dimension_problems: tuple[int, ...] = (10,) * 8
@@ -28,6 +29,7 @@ SIZES = {
     "default": Size(
         problems_at_nu_100=50,
         coverage_nus=(1,),
+        coverage_count=64_000,
         dimension_problems=(10, 6, 3, 2, 2, 2, 2, 2),
         more_noise=((20, 10),),
         theory_points=400_000,
@@ -41,6 +43,7 @@ SIZES = {
         ica_counts=(1000, 2000),
         problems_at_nu_100=2,
         coverage_fits=6,
+        coverage_count=4000,
         coverage_nus=(1,),
         dims=(10,),
         dimension_count=4000,
