@@ -16,7 +16,7 @@ from imstats.estimation.rescaling import suited_start
 from imstats.estimation.samples import Sample
 from imstats.estimation.solver import Solution, Stop, Watch
 from imstats.models.energy import EnergyModel
-from imstats.sampling.hmc import Chains
+from imstats.sampling.hmc import MAX_PATH, Chains
 from imstats.sampling.noise import GaussianNoise, moments
 
 ACCEPTANCE = 0.9
@@ -90,7 +90,7 @@ class _Sampler(nn.Module):
         self.mean, self.factor = mean[:, None].to(data), torch.linalg.cholesky(covariance).to(data)
         dim = data.shape[2]
         self.white = GaussianNoise(data.new_zeros(dim), torch.eye(dim).to(data), data.dtype)
-        self.longest = math.pi / 2 / settings.leapfrogs  # a quarter of an orbit
+        self.longest = MAX_PATH / settings.leapfrogs
         self.step = data.new_full((len(data), 1), self.longest / 2)
         self.z: Tensor | None = None
 

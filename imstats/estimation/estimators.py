@@ -23,6 +23,10 @@ def anchors(values: Tensor, sample: Sample) -> Tensor:
     return values[:, : min(ANCHORS, sample.data_count)]
 
 
+def _c_of_level(theta: Tensor, terms: Tensor, sample: Sample) -> Tensor:
+    return theta[:, -1] - anchors(terms, sample).mean(dim=1)
+
+
 class Estimator:
     """Maximises `objective`, a function of one term for each point."""
 
@@ -58,11 +62,11 @@ class NCE(Estimator):
     def objective(self, family: Family, theta: Tensor, terms: Tensor, sample: Sample) -> Tensor:
         return objective(*sample.split(self.logits(theta, terms, sample)), sample.nu)
 
-    def c(self, family: Family | None, theta: Tensor, terms: Tensor, sample: Sample) -> Tensor:
-        return theta[:, -1] - anchors(terms, sample).mean(dim=1)
+    def c(self, family: Family, theta: Tensor, terms: Tensor, sample: Sample) -> Tensor:
+        return _c_of_level(theta, terms, sample)
 
     def logits(self, theta: Tensor, terms: Tensor, sample: Sample) -> Tensor:
-        shift = self.c(None, theta, terms, sample) - math.log(sample.nu)
+        shift = _c_of_level(theta, terms, sample) - math.log(sample.nu)
         return terms + shift[:, None] - sample.log_noise
 
     def margins(self, theta: Tensor, terms: Tensor, sample: Sample) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,8 @@ from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import GaussianNoise, Noise, SphereNoise
 
 LEAPFROGS = 5
-MAX_STEP = math.pi / 2 / LEAPFROGS  # a quarter of an orbit already forgets its start
+MAX_PATH = math.pi / 2  # a quarter of an orbit already forgets its start
+MAX_STEP = MAX_PATH / LEAPFROGS
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

@@ -65,9 +65,9 @@ def _outcomes(fits: list[Any], truth: Planted, errors: list[float]) -> Cell:
 
 def gaussian_cell(problems: range, count: int, nu: float) -> Cell:
     truth, fits = _fit_gaussians(problems, count, nu)
-    errors, divergences = [], []
+    errors, divergences, places = [], [], Gaussian(5).places
     for index, fit, precision, c in zip(problems, fits, truth.matrices, truth.c, strict=True):
-        estimate = fit.parameters["entries"].numpy()[Gaussian(5).places]
+        estimate = fit.parameters["entries"].numpy()[places]
         errors.append(np.square(np.tril(estimate - precision)).sum())
         # A validation set matters only through its second moments, whose law is Wishart's.
         law = wishart(VALIDATION_COUNT, np.linalg.inv(precision) / VALIDATION_COUNT)
