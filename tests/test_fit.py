@@ -299,6 +299,11 @@ def test_each_problem_has_its_own_start_and_trace():
         assert (result.trace.seconds.diff() >= 0).all()
 
 
+def test_starts_given_as_lists_keep_their_digits():
+    own = family.Family(imstats.EnergyModel(laplace(), 1).double())
+    assert inputs.initial_values(own, {"mean": [1e9 + 0.5]}, 1)[0, 0].item() == 1e9 + 0.5
+
+
 def test_past_the_cap_each_noise_point_stands_for_several(monkeypatch):
     monkeypatch.setattr(inputs, "MAX_NOISE_POINTS", 20_000)
     result = imstats.fit(natural_gaussian(), NORMAL, 1e9, noise=distributions.Normal(0.0, 2.0))

@@ -73,7 +73,7 @@ def initial_values(family: Family, starts: Mapping[str, Any], count: int) -> Ten
     views = family.unpack(alpha)
     for name, values in starts.items():
         require(name in views, f"starts names {name!r}, and the module learns {list(views)}")
-        given = torch.as_tensor(values).detach()
+        given = torch.as_tensor(values, dtype=alpha.dtype).detach()
         wanted, found = tuple(views[name].shape), tuple(given.shape)
         require(
             found == wanted,
