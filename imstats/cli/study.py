@@ -39,6 +39,15 @@ def patches(
     size: Annotated[int, Option(help="A patch's side, in pixels.")] = PatchSettings.size,
     dim: Annotated[int, Option(help="Dimensions that whitening keeps.")] = PatchSettings.dim,
     count: Annotated[int, Option(help="Training patches.")] = PatchSettings.count,
+    or_all: Annotated[
+        bool, Option("--or-all", help="Take all there are, if the images hold under --count.")
+    ] = False,
+    like: Annotated[
+        Path | None,
+        Option(
+            help="Keep this patch file's preprocessing and, for its images, its validation set."
+        ),
+    ] = None,
     validation: Annotated[
         int | None, Option(help="Validation patches.  [default: up to 20000]")
     ] = None,
@@ -75,6 +84,7 @@ def patches(
         size=size,
         dim=dim,
         count=count,
+        or_all=or_all,
         validation=validation,
         intensity=intensity,
         gamma=gamma,
@@ -87,7 +97,7 @@ def patches(
         seed=seed,
     )
     with progress_bar() as bar:
-        summary = imstats.make_patches(images or [], output, settings, bar.track)
+        summary = imstats.make_patches(images or [], output, settings, bar.track, like)
     for name, value in summary.items():
         say(name, value)
     say("wrote", output)

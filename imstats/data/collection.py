@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from imstats.data import positions
 from imstats.data.decoding import read_image
 from imstats.data.positions import Part
+from imstats.data.precedent import Precedent
 from imstats.data.settings import DEFAULT_VALIDATION, PatchSettings
 from imstats.data.steps import Step, apply_steps
 from imstats.errors import ImstatsError, require
@@ -38,16 +39,25 @@ class Collection:
     """
 
     def __init__(
-        self, paths: Sequence[Path], steps: tuple[Step, ...], settings: PatchSettings, track: Track
+        self,
+        paths: Sequence[Path],
+        steps: tuple[Step, ...],
+        settings: PatchSettings,
+        track: Track,
+        like: Precedent | None = None,
     ) -> None:
         self.steps, self.settings, self.track = steps, settings, track
         self.passed_over: Counter[str] = Counter()
         rng = np.random.default_rng(settings.seed)
         self.sources = self._survey(paths)
         if settings.split == "images":
-            self._give_each_image_one_part(rng)
+            self._give_each_image_one_part(rng, like.parts if like else {})
         training = sum(source.histogram[: Part.VALIDATION].sum(axis=0) for source in self.sources)
-        self.level = positions.lowest_level(np.asarray(training), settings.variance_cut)
+        self.level = (
+            positions.variance_level(like.preprocessing.min_variance)
+            if like
+            else positions.lowest_level(np.asarray(training), settings.variance_cut)
+        )
         self.quota = self._plan(rng)  # (images, parts)
 
     def chunks(self, purpose: str, *parts: Part) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
@@ -110,10 +120,11 @@ class Collection:
         )
         return list(sources.values())
 
-    def _give_each_image_one_part(self, rng: np.random.Generator) -> None:
+    def _give_each_image_one_part(self, rng: np.random.Generator, known: dict[str, Part]) -> None:
         count = len(self.sources)
         require(count >= len(Part), f"--split images needs at least 3 images, not {count}")
-        for source, part in zip(self.sources, positions.image_parts(count, rng), strict=True):
+        for source, drawn in zip(self.sources, positions.image_parts(count, rng), strict=True):
+            part = known.get(source.sha256, drawn)
             # The survey filed the whole image under the first part.
             source.columns = source.columns[-part:] + source.columns[:-part]
             source.histogram = np.roll(source.histogram, part, axis=0)
@@ -122,6 +133,7 @@ class Collection:
         room = np.array([s.histogram[:, self.level :].sum(axis=1) for s in self.sources], np.int64)
         fit, holdout, validation = room.sum(axis=0).tolist()
         count = self.settings.count
+        count = min(count, fit + holdout) if self.settings.or_all else count
         require(fit + holdout, "the images are flat: no training patch has any contrast")
         wanted = self.settings.validation or min(DEFAULT_VALIDATION, validation)
         for name, option, asked, present in [

@@ -11,8 +11,9 @@ from imstats.data import steps
 from imstats.data.collection import Collection, Track
 from imstats.data.decoding import is_van_hateren
 from imstats.data.files import check_output
-from imstats.data.patch_file import write_patches
+from imstats.data.patch_file import Validation, write_patches
 from imstats.data.positions import Part, level_variance
+from imstats.data.precedent import Precedent
 from imstats.data.preprocessing import Preprocessing
 from imstats.data.settings import FILTER_SIDE, PatchSettings
 from imstats.data.sources import find_images
@@ -24,17 +25,24 @@ def make_patches(
     output: str | Path,
     settings: PatchSettings | None = None,
     track: Track = lambda images, purpose: images,
+    like: str | Path | None = None,
 ) -> dict[str, str]:
     """Write a patch file from image files and folders; with none, from scikit-image's photographs.
 
     Memory holds one image and one chunk of patches at a time: a first pass counts positions, a
     second fits the whitening, a third writes. `track` may wrap each pass in a progress bar.
-    Returns each step's name and what it did.
+    With `like`, the preprocessing is that patch file's, and so is the validation set if its images
+    are among these. Returns each step's name and what it did.
     """
     images = [images] if isinstance(images, str | Path) else images
     paths, other_files = find_images(images)
-    check_output(Path(output), paths)
-    settings = _with_defaults_for(paths, settings or PatchSettings())
+    check_output(Path(output), [*paths, Path(like)] if like else paths)
+    settings, precedent = settings or PatchSettings(), Precedent(Path(like)) if like else None
+    require(
+        images or not precedent or precedent.names == [path.name for path in paths],
+        f"{like} does not say where its images are: name them again",
+    )
+    settings = precedent.settings(settings) if precedent else _with_defaults_for(paths, settings)
     assert settings.downsample and settings.intensity
     image_steps = (
         steps.Gamma(float(settings.gamma)),
@@ -43,25 +51,37 @@ def make_patches(
         steps.Standardise(),
     )
     control = (steps.Scramble(settings.seed),) if settings.scramble else ()
-    collection = Collection(paths, image_steps + control, settings, track)
+    collection = Collection(paths, image_steps + control, settings, track, precedent)
     collection.passed_over["files that are not images"] = other_files
-    patch_steps = (steps.RemoveMean(), _fit_whitening(collection))
-    preprocessing = Preprocessing(
-        (settings.size, settings.size, 1),
-        image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
-        level_variance(collection.level),
-    )
-    counts = collection.quota.sum(axis=0).tolist()
-    write_patches(
-        Path(output),
-        collection.chunks("writing", *Part),
-        counts,
-        preprocessing,
-        asdict(settings) | {"validation": counts[Part.VALIDATION], "dim": settings.coordinates},
-        _source_table(collection),
+    if precedent:
+        preprocessing = precedent.preprocessing
+        copied = precedent.validation_for((s.sha256 for s in collection.sources), settings)
+    else:
+        preprocessing, copied = _fit_preprocessing(collection, image_steps), None
+    _write(Path(output), collection, preprocessing, copied)
+    summary = _summary(collection, preprocessing, default_images=not images)
+    return summary | (
+        {"validation": f"the {len(copied.rows):,} patches of {like}"} if copied else {}
     )
 
-    return _summary(collection, preprocessing, default_images=not images)
+
+def _write(
+    path: Path, collection: Collection, preprocessing: Preprocessing, copied: Validation | None
+) -> None:
+    fit, holdout, validation = collection.quota.sum(axis=0).tolist()
+    validation = len(copied.rows) if copied else validation
+    parts = (Part.FIT, Part.HOLDOUT) if copied else Part
+    settings = collection.settings
+    made = {"count": fit + holdout, "validation": validation, "dim": settings.coordinates}
+    write_patches(
+        path,
+        collection.chunks("writing", *parts),
+        [fit, holdout, validation],
+        preprocessing,
+        asdict(settings) | made,
+        _source_table(collection),
+        copied,
+    )
 
 
 def _summary(
@@ -77,9 +97,9 @@ def _summary(
             summary["variance cut"] = f"{settings.variance_cut:g} (share of positions left out)"
         name = "whiten" if step is preprocessing.whiten else step.kind.replace("_", " ")
         summary[name] = str(step)
-    _, holdout, validation = collection.quota.sum(axis=0)
+    fit, holdout, validation = collection.quota.sum(axis=0)
     return summary | {
-        "train": f"{settings.count:,} patches, of which {holdout:,} are held out for stopping",
+        "train": f"{fit + holdout:,} patches, of which {holdout:,} are held out for stopping",
         "validation": f"{validation:,} patches from separate {settings.split}",
     }
 
@@ -97,6 +117,18 @@ def _with_defaults_for(paths: Sequence[Path], settings: PatchSettings) -> PatchS
         settings,
         intensity=settings.intensity or ("log" if linear else "none"),
         downsample=settings.downsample or (2 if linear else 1),
+    )
+
+
+def _fit_preprocessing(
+    collection: Collection, image_steps: tuple[steps.Step, ...]
+) -> Preprocessing:
+    settings = collection.settings
+    patch_steps = (steps.RemoveMean(), _fit_whitening(collection))
+    return Preprocessing(
+        (settings.size, settings.size, 1),
+        image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
+        level_variance(collection.level),
     )
 
 

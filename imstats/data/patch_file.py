@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
+import h5py
 import numpy as np
 
 from imstats.data import hdf5
@@ -39,19 +41,29 @@ class Patches:
         return self.train[len(self.train) - self.holdout_rows :]
 
 
+class Validation(NamedTuple):
+    rows: np.ndarray
+    positions: np.ndarray
+    examples: np.ndarray
+
+    @classmethod
+    def read(cls, file: h5py.File, preprocessing: Preprocessing) -> Self:
+        no_examples = np.empty((0, *preprocessing.shape[:2]), np.float32)  # in format version 1
+        examples = file.get("examples", no_examples)[()]
+        return cls(file["validation"][()], file["positions/validation"][()], examples)
+
+
 def load_patches(path: str | Path) -> Patches:
     with hdf5.reading(Path(path), "patch") as file:
-        train, validation = file["train"][()], file["validation"][()]
+        preprocessing = Preprocessing.from_tree(hdf5.read_tree(file["preprocessing"]))
+        validation, positions, examples = Validation.read(file, preprocessing)
+        train = file["train"][()]
         require(
             np.isfinite(train).all() and np.isfinite(validation).all(),
             f"{path} holds NaN or infinite values",
         )
         holdout_rows = int(file.attrs["holdout_rows"])
-        preprocessing = Preprocessing.from_tree(hdf5.read_tree(file["preprocessing"]))
         settings = hdf5.read_tree(file["settings"])
-        positions = file["positions/validation"][()]
-        no_examples = np.empty((0, *preprocessing.shape[:2]), np.float32)  # in format version 1
-        examples = file.get("examples", no_examples)[()]
     return Patches(train, validation, holdout_rows, preprocessing, settings, positions, examples)
 
 
@@ -62,8 +74,12 @@ def write_patches(
     preprocessing: Preprocessing,
     settings: Tree,
     sources: Tree,
+    copied: Validation | None = None,
 ) -> None:
-    """Encode and shuffle chunks of (part, patches, positions), `counts[part]` rows in all."""
+    """Encode and shuffle chunks of (part, patches, positions), `counts[part]` rows in all.
+
+    A `copied` validation set takes the place of that part's chunks, row for row.
+    """
     fit, holdout, validation = counts
     rng = np.random.default_rng([settings["seed"], 2])
     with hdf5.writing(path, "patch") as file:
@@ -87,6 +103,9 @@ def write_patches(
             if part == Part.VALIDATION:
                 examples.append(patches[-seen % spacing :: spacing].copy())
                 seen += len(patches)
-        file["examples"] = np.concatenate(examples)[:EXAMPLES].reshape(-1, *preprocessing.shape[:2])
         for writer in writers.values():
             writer.finish()
+        if copied:
+            validation_sets[0][:], validation_sets[1][:] = copied.rows, copied.positions
+            examples = [copied.examples]
+        file["examples"] = np.concatenate(examples)[:EXAMPLES].reshape(-1, *preprocessing.shape[:2])

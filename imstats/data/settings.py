@@ -31,6 +31,7 @@ class PatchSettings:
     seed: int = 0
     whitening: WhiteningName = "pca"
     scramble: bool = False
+    or_all: bool = False  # take all the training patches there are, if that is under `count`
 
     @property
     def coordinates(self) -> int:
