@@ -40,6 +40,12 @@ def uses_bfloat16(precision: str, device: torch.device, dim: int) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def products_in(bfloat16: bool, device: torch.device) -> torch.autocast:
+    """A context in which matrix products are in bfloat16, or stay as they are."""
+    # Autocast's cache would reuse, for a gradient, weights that were cast without one.
+    return torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning a pass's temporaries to the system, only to fault them in again.
 

@@ -9,7 +9,6 @@ come out high. Neither is a bound, and mass that no datum lies in can hide from 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
@@ -17,32 +16,16 @@ from torch import Generator, Tensor
 
 from imstats.errors import require, require_seed
 from imstats.models.energy import EnergyModel
-from imstats.sampling.annealing import anneal
+from imstats.sampling.annealing import BURN_IN, Estimate, anneal, both_ways, dense_at_ends
 from imstats.sampling.hmc import Chains
 from imstats.sampling.noise import Noise
 
 AGREEMENT = 0.1  # nats
 PILOT_TEMPERATURES = 100
-BURN_IN = 50
 FIRST_TEMPERATURES = 250
 CHAINS, MAX_TEMPERATURES = 128, 8000
 WIDE = 5000  # first-layer outputs from which a model gets fewer of both, as a convolution does
 WIDE_CHAINS, WIDE_MAX_TEMPERATURES = 16, 1000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    log_z: float
-    se: float
-    ess: float  # the effective number of chains, (Σw)² / Σw²
-
-    @classmethod
-    def from_weights(cls, log_weights: Tensor, power: int) -> Self:
-        """From weights whose mean is Z to this `power`."""
-        count = len(log_weights)
-        ess = 1 / log_weights.softmax(dim=0).square().sum().item()
-        log_mean = log_weights.logsumexp(dim=0).item() - math.log(count)
-        return cls(power * log_mean, math.sqrt(max(0, count / ess - 1) / (count - 1)), ess)
 
 
 @dataclass(frozen=True)
@@ -106,20 +89,16 @@ def _start(model: EnergyModel, data: Tensor, noise: Noise, count: int, rng: Gene
     return Chains(model, noise, torch.cat([noise.sample(count, rng).x, data[rows]]), rng)
 
 
-def _both_ways(betas: np.ndarray) -> np.ndarray:
-    """Columns for the forward and the reverse chains. Each first waits at its own end."""
-    return np.pad(np.column_stack([betas, betas[::-1]]), [(BURN_IN, 0), (0, 0)], mode="edge")
-
-
 class Plan:
     """Temperatures and step sizes, found by a pilot run and then frozen."""
 
     def __init__(self, pilot: Chains) -> None:
-        self.betas = np.sin(np.linspace(0, np.pi / 2, PILOT_TEMPERATURES)) ** 2
-        journey = anneal(pilot, torch.from_numpy(_both_ways(self.betas)))
+        self.betas = dense_at_ends(PILOT_TEMPERATURES)
+        journey = anneal(pilot, torch.from_numpy(both_ways(self.betas)))
+        deviations = journey.log_ratios.std(dim=2, correction=0)
         self.steps, spreads = (  # for each direction, in the order of `betas`
             [table[BURN_IN:, 0], table[BURN_IN:, 1][::-1]]
-            for table in (journey.steps.numpy(force=True), journey.spreads.numpy(force=True))
+            for table in (journey.steps.numpy(force=True), deviations.numpy(force=True))
         )
         # The weights vary least if each Δβ is inversely proportional to the spread of G.
         spread = np.nan_to_num(np.mean(spreads, axis=0)) + 1e-3
@@ -127,6 +106,6 @@ class Plan:
 
     def route(self, temperatures: int) -> tuple[Tensor, Tensor]:
         marks = np.linspace(0, self.distance[-1], temperatures)
-        betas = _both_ways(np.interp(marks, self.distance, self.betas))
+        betas = both_ways(np.interp(marks, self.distance, self.betas))
         steps = [np.interp(b, self.betas, s) for b, s in zip(betas.T, self.steps, strict=True)]
         return torch.from_numpy(betas), torch.from_numpy(np.column_stack(steps))

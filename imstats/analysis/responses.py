@@ -53,7 +53,7 @@ def responses(model: EnergyModel, x: ArrayLike) -> Responses:
     for chunk in points.split(model.chunk_rows):
         first = layers.filters(chunk)
         second = layers.pooling(first)
-        log_density = layers.nonlinearity(second).sum(dim=1) + model.c - noise.log_prob(chunk)
+        log_density = layers.from_pooled(second) + model.c - noise.log_prob(chunk)
         chunks.append((first, second, log_density))
     return Responses(*(torch.cat(part).numpy(force=True) for part in zip(*chunks, strict=True)))
 

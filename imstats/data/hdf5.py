@@ -12,7 +12,7 @@ from imstats import __version__
 from imstats.data.files import replacing
 from imstats.errors import ImstatsError, require
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Tree = dict[str, Any]
 

@@ -2,19 +2,20 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from imstats.errors import DivergenceError
-from imstats.estimation.objective import chance_objective, objectives
+from imstats.estimation.objective import all_logits, chance_objective, objectives
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Points
 
 PATIENCE = 3  # checks in a row that must be worse than the best to count as overfitting
 MARGIN = 0.03  # and by this share of its J_T, for at full rate J_T wanders
+GAIN_MARGIN = 0.01  # the same for a gain
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Check:
     step: int
     c: float
     objective: dict[str, float]  # J_T for each set of points, in float32
+    gain: dict[str, float] = field(default_factory=dict)  # mean ln p − ln p_n, if c can be trusted
+
+    @property
+    def merit(self) -> dict[str, float]:
+        return self.gain or self.objective
+
+
+Progress = Callable[[Check, int], None]  # is told each check, and the step at which the run ends
 
 
 class Monitor:
@@ -43,16 +52,21 @@ class Monitor:
         self.seconds += time.perf_counter() - started
         return scores
 
-    def check(self, step: int) -> Check:
+    def gains(self, sets: Mapping[str, Points]) -> dict[str, float]:
+        return {name: all_logits(self.model, [x], 1).mean().item() for name, x in sets.items()}
+
+    def check(self, step: int, normalised: bool = False) -> Check:
+        """If the model is `normalised`, it is judged by likelihood, for J_T then says little."""
         # Reading c first waits out a GPU's queue of steps, which is no part of scoring.
         c = self.model.c.item()
-        check = Check(self.model.name, step, c, self.score(self.sets, [self.noise]))
+        gains = self.gains(self.sets) if normalised else {}
+        check = Check(self.model.name, step, c, self.score(self.sets, [self.noise]), gains)
         self.checks.append(check)
         finite = all(torch.isfinite(parameter).all() for parameter in self.model.parameters())
         if not (finite and math.isfinite(check.objective["train"])):
-            self._diverged("J_T or a parameter is no longer finite")
-        held = check.objective.get("holdout")
-        if held is not None and (self.best is None or held > self.best.objective["holdout"]):
+            self.diverged("J_T or a parameter is no longer finite")
+        held = check.merit.get("holdout")
+        if held is not None and (self.best is None or held > self.best.merit["holdout"]):
             self.best = check
             self.best_state = {k: v.clone() for k, v in self.model.state_dict().items()}
         return check
@@ -61,10 +75,13 @@ class Monitor:
     def overfitting(self) -> bool:
         """Whether the latest checks are all better than the best on train and worse on holdout."""
         best, latest = self.best, self.checks[-PATIENCE:]
-        return best is not None and all(
+        if best is None:
+            return False
+        margin = (GAIN_MARGIN if best.gain else MARGIN) * abs(best.merit["holdout"])
+        return all(
             check.step > best.step
-            and check.objective["train"] > best.objective["train"]
-            and check.objective["holdout"] < (1 + MARGIN) * best.objective["holdout"]
+            and check.merit["train"] > best.merit["train"]
+            and check.merit["holdout"] < best.merit["holdout"] - margin
             for check in latest
         )
 
@@ -72,9 +89,9 @@ class Monitor:
         """A run can also blow up to finite nonsense, far below both its start and chance."""
         first, last = (self.checks[i].objective["train"] for i in (0, -1))
         if last < 1.5 * min(first, chance_objective(self.nu)):
-            self._diverged(f"J_T fell from {first:.3g} to {last:.3g}")
+            self.diverged(f"J_T fell from {first:.3g} to {last:.3g}")
 
-    def _diverged(self, sign: str) -> None:
+    def diverged(self, sign: str) -> None:
         raise DivergenceError(
             f"training {self.model.name} diverged by step {self.checks[-1].step}: {sign}; "
             "lower the learning rate"

@@ -10,7 +10,7 @@ and the estimate maximises the log-likelihood of the labels (Gutmann & Hyvärine
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Generator, Tensor
@@ -87,22 +87,32 @@ def systematic_resample(priority: Tensor, count: int, offset: Tensor | float) ->
 
 @torch.no_grad()
 def solve_c(model: EnergyModel, data: Points, noise: Iterable[Points], nu: float) -> None:
-    """Set c to its best value for the other parameters, however far away that is.
+    """Set c to its best value for the other parameters, however far away that is."""
+    model.c.add_(best_shift(all_logits(model, [data], nu), all_logits(model, noise, nu), nu))
+
+
+def best_shift(
+    data_logits: Tensor,
+    noise_logits: Tensor,
+    nu: float,
+    weights: Sequence[Tensor | None] = (None, None),
+) -> Tensor:
+    """The change of c that maximises J_T, over the last axis. Each set's `weights` average 1.
 
     J_T is concave in c, with slope mean_x (1 − h) − ν mean_y h, so bisection finds its top.
     """
-    data_logits, noise_logits = all_logits(model, [data], nu), all_logits(model, noise, nu)
-    both = torch.cat([data_logits, noise_logits])
+    lowest, highest = torch.cat([data_logits, noise_logits], dim=-1).aminmax(dim=-1)
     margin = abs(math.log(nu)) + 1
-    low, high = -both.max() - margin, -both.min() + margin
+    low, high = -highest - margin, -lowest + margin
     for _ in range(40):
         shift = (low + high) / 2
         # In logarithms, so that the sign is right even where every term underflows.
-        up = _log_mean_sigmoid(-data_logits - shift)
-        down = _log_mean_sigmoid(noise_logits + shift) + math.log(nu)
+        up = _log_mean_sigmoid(-data_logits - shift[..., None], weights[0])
+        down = _log_mean_sigmoid(noise_logits + shift[..., None], weights[1]) + math.log(nu)
         low, high = torch.where(up > down, shift, low), torch.where(up > down, high, shift)
-    model.c.add_((low + high) / 2)
+    return (low + high) / 2
 
 
-def _log_mean_sigmoid(values: Tensor) -> Tensor:
-    return logsigmoid(values).logsumexp(dim=0) - math.log(len(values))
+def _log_mean_sigmoid(values: Tensor, weights: Tensor | None) -> Tensor:
+    terms = logsigmoid(values) if weights is None else logsigmoid(values) + weights.log()
+    return terms.logsumexp(dim=-1) - math.log(values.shape[-1])

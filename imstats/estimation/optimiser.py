@@ -18,17 +18,19 @@ class Rotation:
     spoil that and shallow along rotations, so no one rate suits both.
     """
 
-    def __init__(self, bank: Tensor) -> None:
+    def __init__(self, bank: Tensor, products: torch.dtype) -> None:
+        self.products = products
         self.bank, self.amount = bank, bank.new_zeros(len(bank), len(bank))
 
     def gradient(self) -> Tensor:
         assert self.bank.grad is not None
-        relative = self.bank.grad @ self.bank.T
+        relative = (self.bank.grad.to(self.products) @ self.bank.T.to(self.products)).to(self.bank)
         return relative - relative.T
 
     def apply(self) -> None:
-        turn = self.amount @ self.bank
-        self.bank.add_(turn).addmm_(self.amount, turn, alpha=0.5)  # exp(A) W to second order
+        amount = self.amount.to(self.products)
+        turn = amount @ self.bank.to(self.products)
+        self.bank.add_(turn).add_(amount @ turn, alpha=0.5)  # exp(A) W to second order
 
 
 class Bend:
@@ -65,10 +67,14 @@ class GuidedAdam:
         rotation_rates: Mapping[str, float],
         bend_rates: Mapping[str, float],
         bend_epsilon: float = EPSILON,
+        bfloat16: bool = False,
     ) -> None:
         named = dict(module.named_parameters())
         self.moves: list[Rotation | Bend] = [
-            *(Rotation(named[name]) for name in rotation_rates),
+            *(
+                Rotation(named[name], torch.bfloat16 if bfloat16 else named[name].dtype)
+                for name in rotation_rates
+            ),
             *(Bend(named[name]) for name in bend_rates),
         ]
         tensors = [named[name] for name in rates] + [move.amount for move in self.moves]
@@ -76,6 +82,7 @@ class GuidedAdam:
         all_rates = [*rates.values(), *rotation_rates.values(), *bend_rates.values()]
         self.full_rates = torch.tensor(all_rates, device=tensors[0].device)
         self.rates = self.full_rates.clone()
+        self.of_matrix = torch.tensor([t.ndim > 1 for t in tensors], device=self.rates.device)
         groups: list[dict[str, Any]] = [
             {"params": [t], "lr": rate} for t, rate in zip(tensors, self.rates, strict=True)
         ]
@@ -85,8 +92,8 @@ class GuidedAdam:
             groups, betas=BETAS, maximize=True, fused=True, capturable=self.rates.is_cuda
         )
 
-    def scale_rates(self, factor: float) -> None:
-        torch.mul(self.full_rates, factor, out=self.rates)
+    def scale_rates(self, matrices: float, others: float) -> None:
+        torch.mul(self.full_rates, torch.where(self.of_matrix, matrices, others), out=self.rates)
 
     @torch.no_grad()
     def step(self) -> None:

@@ -15,6 +15,8 @@ class TrainSettings:
 
     ν weights the noise's term of J_T and does not set how much noise is drawn, so any ν costs
     the same. A step scores `noise_batch` noise points and differentiates `noise_kept` of them.
+    With `adaptive`, the noise is the model's own earlier self (docs/adaptive.md): a step
+    differentiates all `noise_batch` points, and the rates are only where their control starts.
     """
 
     nu: float = 10.0
@@ -32,6 +34,7 @@ class TrainSettings:
     precision: PrecisionName = "auto"
     seed: int = 0
     check_points: int = 20_000  # the most of each kind in a check; the final noise is ten times it
+    adaptive: bool = False
 
     def __post_init__(self) -> None:
         require_positive(

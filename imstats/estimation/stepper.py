@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import replayed, uses_bfloat16
+from imstats.devices import products_in, replayed, uses_bfloat16
 from imstats.estimation.objective import chance_objective, resampled_objective
 from imstats.estimation.optimiser import GuidedAdam
 from imstats.estimation.settings import TrainSettings
@@ -31,27 +31,28 @@ class Stepper:
         self.bfloat16 = uses_bfloat16(settings.precision, self.device, model.dim)
         learned = [name for name, value in model.named_parameters() if value.requires_grad]
         rates = dict.fromkeys(learned, settings.rate) | dict(settings.rates)
-        self.optimiser = GuidedAdam(
-            model, rates, settings.rotation_rates, settings.bend_rates, settings.bend_epsilon
-        )
+        moves = settings.rotation_rates, settings.bend_rates, settings.bend_epsilon
+        # Only the ladder's banks of filters are wide enough for rotations to gain by bfloat16.
+        self.optimiser = GuidedAdam(model, rates, *moves, self.bfloat16 and settings.adaptive)
         self.constrain = constrain
         self.advance = replayed(self._advance, generator) if model.replayable else self._advance
+
+    def draw_data(self) -> Points:
+        count, batch = len(self.data.x), (self.settings.batch,)
+        rows = torch.randint(count, batch, generator=self.generator, device=self.device)
+        return self.data.take(rows)
 
     def estimate(self) -> Tensor:
         """J_T on a random batch."""
         settings, generator = self.settings, self.generator
-        rows = torch.randint(
-            len(self.data.x), (settings.batch,), generator=generator, device=self.device
-        )
-        data, noise = self.data.take(rows), self.draw_noise()
-        # Autocast's cache would reuse, for the gradient, weights that were cast without one.
-        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+        data, noise = self.draw_data(), self.draw_noise()
+        with products_in(self.bfloat16, self.device):
             return resampled_objective(
                 self.model, data, noise, settings.nu, settings.noise_kept, generator
             )
 
     def step(self, rate_factor: float) -> None:
-        self.optimiser.scale_rates(rate_factor)
+        self.optimiser.scale_rates(rate_factor, rate_factor)
         self.advance()
 
     def _advance(self) -> None:

@@ -1,20 +1,20 @@
 """Fit a model by noise-contrastive estimation, on minibatches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from imstats.estimation.monitor import Check, Monitor
+from imstats.estimation.bridge import Bridge
+from imstats.estimation.ladder import Ladder
+from imstats.estimation.monitor import Check, Monitor, Progress
 from imstats.estimation.objective import solve_c
 from imstats.estimation.schedule import Schedule
 from imstats.estimation.settings import TrainSettings
 from imstats.estimation.stepper import Stepper
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Noise
-
-Progress = Callable[[Check, int], None]  # is told each check, and the step at which the run ends
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Result:
     checks: list[Check]
     stop_reason: str
     evaluation_seconds: float  # the part of the run that only measured J_T
+    bridge: Bridge | None = None  # with adaptive noise: how c was found
+    gain: dict[str, float] = field(default_factory=dict)  # and mean ln p − ln p_n of each set
 
 
 def train(
@@ -42,6 +44,7 @@ def train(
     `data` has shape (count, dim). `holdout` decides when to stop and which state to keep, and
     `validation` is only reported. Checks during the run look at the first rows of each.
     `constrain` is called after every step, to put the parameters back where they may be.
+    With `settings.adaptive`, `noise` is only the foot of the ladder, against which c is measured.
     """
     model.require_domain(noise.dim, noise.sphere)
     given = {"train": data, "holdout": holdout, "validation": validation}
@@ -51,16 +54,22 @@ def train(
     generator = torch.Generator(data.device).manual_seed(settings.seed)
     watched = {name: p.first(settings.check_points) for name, p in points.items()}
     monitor = Monitor(model, watched, noise.sample(settings.check_points, generator), settings.nu)
-    solve_c(model, watched["train"], [monitor.noise], settings.nu)
-
-    stepper = Stepper(model, points["train"], noise, settings, generator, constrain)
-    stop_reason = _climb(stepper, monitor, settings, progress)
-
-    # Steps leave c a little off, through their noise and through bfloat16.
     final_points = 10 * settings.check_points
-    solve_c(model, points["train"], noise.batches(final_points, generator), settings.nu)
+
+    if settings.adaptive:
+        ladder = Ladder(monitor, points["train"], noise, settings, generator, constrain)
+        stop_reason, bridge = ladder.climb(progress), ladder.normalise()
+        points = {name: p.first(final_points) for name, p in points.items()}
+    else:
+        solve_c(model, watched["train"], [monitor.noise], settings.nu)
+        stepper = Stepper(model, points["train"], noise, settings, generator, constrain)
+        stop_reason, bridge = _climb(stepper, monitor, settings, progress), None
+        # Steps leave c a little off, through their noise and through bfloat16.
+        solve_c(model, points["train"], noise.batches(final_points, generator), settings.nu)
+
     scores = monitor.score(points, noise.batches(final_points, generator))
-    return Result(model, scores, monitor.checks, stop_reason, monitor.seconds)
+    gains = monitor.gains(points) if bridge else {}
+    return Result(model, scores, monitor.checks, stop_reason, monitor.seconds, bridge, gains)
 
 
 def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress: Progress) -> str:

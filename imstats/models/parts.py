@@ -1,10 +1,12 @@
-"""Filters, pooling and nonlinearities, which compose into the paper's image models.
+"""Filters, pooling and nonlinearities, which compose into the image models.
 
 ica                 Layered(Filters(W), Unpooled(), Laplace())
 one-layer           Layered(Filters(W), Squares(), Threshold(b))
 one-layer-spline    Layered(Filters(W), Unpooled(), Spline(a, (-10, 10)))
 two-layer           Layered(Filters(W), Pooling(Q), Threshold(b))
 two-layer-spline    Layered(Filters(W), Pooling(Q), Spline(a, (0, 20)))
+two-layer-flexible  Layered(Filters(W), Pooling(Q), Ramps(a, g, t))
+three-layer         Layered(Filters(W), Pooling(Q), Ramps(a, g, t), Top(…))
 mrf                 Layered(Convolution(W), Unpooled(), Rectifier(b))
 """
 
@@ -148,12 +150,65 @@ class Rectifier(Part):
         return -0.25 * nn.functional.logsigmoid(minus_4u)  # on a CPU, twice as fast as softplus
 
 
-class Layered(nn.Module):
-    """ln p⁰(x) = Σ_k f(y_k), with y = pooling(filters(x)). The layers may have any widths."""
+def log_energy(y: Tensor) -> Tensor:
+    """z = ln(1 + y)."""
+    return (y + 1).log()  # on a CPU, faster than log1p
 
-    def __init__(self, filters: Filters, pooling: Part, nonlinearity: Part) -> None:
+
+class Ramps(Part):
+    """f_k(y) = a_k z + g_k r(2z + b_k), with z = ln(1 + y) and the ramp r(u) = u sigmoid(u).
+
+    So each unit's exp f is a power of y, which bends into another power at a place of its own.
+    """
+
+    kind = "ramps"
+
+    def __init__(self, slope: Tensor, gain: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.slope, self.gain, self.bias = (nn.Parameter(v.clone()) for v in (slope, gain, bias))
+
+    def forward(self, y: Tensor) -> Tensor:
+        z = log_energy(y)
+        ramp = nn.functional.silu(torch.add(self.bias, z, alpha=2))
+        return (self.slope * z).addcmul_(self.gain, ramp)
+
+
+class Top(Part):
+    """A third layer: g_j r(u_j), with u = V M (z − m) + b, and z and r as in `Ramps`.
+
+    The `mean` m and the `whitening` M of z are not learned.
+    """
+
+    kind = "top"
+    mean: Tensor
+    whitening: Tensor
+
+    def __init__(
+        self, mean: Tensor, whitening: Tensor, weight: Tensor, bias: Tensor, gain: Tensor
+    ) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean.clone())
+        self.register_buffer("whitening", whitening.clone())
+        self.weight, self.bias, self.gain = (nn.Parameter(v.clone()) for v in (weight, bias, gain))
+
+    def drive(self, y: Tensor) -> Tensor:
+        """u, of shape (batch, top units)."""
+        white = _product(log_energy(y) - self.mean, self.whitening)
+        return _product(white, self.weight) + self.bias
+
+    def forward(self, y: Tensor) -> Tensor:
+        return self.gain * nn.functional.silu(self.drive(y))
+
+
+class Layered(nn.Module):
+    """ln p⁰(x) = Σ_k f(y_k) + Σ_j top_j(y), with y = pooling(filters(x)), at any widths."""
+
+    def __init__(
+        self, filters: Filters, pooling: Part, nonlinearity: Part, top: Top | None = None
+    ) -> None:
         super().__init__()
         self.filters, self.pooling, self.nonlinearity = filters, pooling, nonlinearity
+        self.top = top
 
     @property
     def needs_sphere(self) -> bool:
@@ -166,5 +221,9 @@ class Layered(nn.Module):
         sliding = isinstance(self.filters, Convolution)
         return count * (math.isqrt(dim) - side + 1) ** 2 if sliding else count
 
+    def from_pooled(self, y: Tensor) -> Tensor:
+        total = self.nonlinearity(y).sum(dim=-1)
+        return total if self.top is None else total + self.top(y).sum(dim=-1)
+
     def forward(self, x: Tensor) -> Tensor:
-        return self.nonlinearity(self.pooling(self.filters(x))).sum(dim=-1)
+        return self.from_pooled(self.pooling(self.filters(x)))

@@ -14,15 +14,19 @@ from imstats.models import parts
 from imstats.models.parts import Filters, Layered, Pooling, Threshold, Unpooled
 from imstats.models.spline import Spline
 from imstats.recipes.initial import neighbour_pooling
+from imstats.sampling.noise import moments
 
 COEFFICIENTS = 203  # for knots every 0.1 over a length of 20
 START_HEIGHT = 0.8  # the most for a lent spline, whose plateau stays and would attract mass
+TOP_INPUTS = 128  # principal components of the second layer
+LEVEL_UNITS = 4
 
 
 @dataclass(frozen=True)
 class Start:
     filters: Tensor  # each of norm 1
     units: int
+    top_units: int
     data: Tensor  # a sample, from which to tell scales and which filters belong together
     sphere: bool
     random: bool  # whether the filters are random, so that none belong together yet
@@ -75,6 +79,39 @@ def two_layer_spline(start: Start) -> Layered:
     count = len(start.filters)
     pooling = torch.rand(start.units, count, generator=start.generator, device=root.device)
     return Layered(Filters(start.filters), Pooling(pooling * 1.5 / count), Spline(even, (0, 20)))
+
+
+def two_layer_flexible(start: Start) -> Layered:
+    """Flat, with each unit's bend at its mean input."""
+    responses = start.data @ start.filters.T
+    pooling = 16 * neighbour_pooling(responses, start.units, 12, start.generator)
+    mean = parts.log_energy(responses**2 @ pooling.T).mean(dim=0)
+    flat = torch.zeros_like(mean)
+    return Layered(Filters(start.filters), Pooling(pooling), parts.Ramps(flat, flat, -2 * mean))
+
+
+@torch.no_grad()
+def three_layer(start: Start) -> Layered:
+    """`two-layer-flexible` under silent top units, each of which faces one patch's pattern of z.
+
+    The first few face up the slope of ln p⁰, at rising thresholds, to shape its upper tail.
+    """
+    layers = start.earlier
+    assert layers
+    y = layers.pooling(layers.filters(start.data))
+    z = parts.log_energy(y)
+    mean, covariance = (values.float() for values in moments(z))
+    variances, axes = (values[..., -TOP_INPUTS:] for values in torch.linalg.eigh(covariance))
+    whitening = (axes / (variances + 1e-4 * variances[-1]).sqrt()).T
+    white = (z - mean) @ whitening.T
+
+    rows = torch.randint(len(z), (start.top_units,), generator=start.generator, device=z.device)
+    weight = white[rows] * (variances / variances[-10:][0]).clamp(1e-6, 1).sqrt()
+    bias, levels = torch.ones_like(weight[:, 0]), min(LEVEL_UNITS, start.top_units // 2)
+    weight[:levels], bias[:levels] = layers.from_pooled(y) @ white, torch.arange(levels)
+    weight = 1.5 * torch.nn.functional.normalize(weight)
+    layers.top = parts.Top(mean, whitening, weight, -1.5 * bias, torch.zeros_like(bias))
+    return layers
 
 
 def mrf(start: Start) -> Layered:

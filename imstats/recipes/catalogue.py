@@ -15,11 +15,16 @@ FILTERS = "density.filters.weight"
 POOLING = "density.pooling.root"
 BIAS = "density.nonlinearity.bias"
 SPLINE = "density.nonlinearity.coefficients"
+RAMPS = [f"density.nonlinearity.{name}" for name in ("slope", "gain", "bias")]
+TOP = "density.top.weight"
+TOP_OUTPUTS = ["density.top.gain", "density.top.bias"]
 TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were chosen
 MRF_FILTERS, MRF_SIDE = 25, 7
+TOP_UNITS = 128
 # Far out on a spline there are a few data and no noise, so J_T rises for ever with f, by next to
 # nothing. Undamped, Adam takes full steps there and builds peaks that swallow the model's mass.
 TAIL_DAMPING = 4e-3
+LADDER_CHECKS = 16
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,26 @@ class Recipe:
 
     build: Callable[[builders.Start], Layered]
     tuned: TrainSettings
+    ladder: TrainSettings | None = None  # for adaptive noise
     after: str | None = None  # the model from which this one starts
     slides: bool = False  # whether its filters are convolutions
+    ours: bool = False  # not the paper's: it is twice as wide, and starts on the ladder
 
-    def settings(self, filters: int, dim: int, steps: int | None, scale: float) -> TrainSettings:
+    @property
+    def keeps_units(self) -> bool:
+        """Whether its second layer is that of the stage before."""
+        return self.after is not None and POOLING in RECIPES[self.after].tuned.rates
+
+    def settings(
+        self, filters: int, dim: int, steps: int | None, scale: float, adaptive: bool = False
+    ) -> TrainSettings:
         """The rates for a run of another length or width."""
-        tuned = self.tuned
-        scale *= min(2, (tuned.steps / (steps or tuned.steps)) ** 0.25)
+        tuned = self.ladder if adaptive else self.tuned
+        assert tuned
+        if adaptive:  # which finds its own pace
+            tuned = replace(tuned, check_every=max(250, (steps or tuned.steps) // LADDER_CHECKS))
+        else:
+            scale *= min(2, (tuned.steps / (steps or tuned.steps)) ** 0.25)
 
         def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
             return {
@@ -51,6 +69,25 @@ class Recipe:
         )
 
 
+def _ladder(
+    steps: int, rates: dict[str, float], rotation: float = 2e-3, bend: float = 7e-4
+) -> TrainSettings:
+    return TrainSettings(
+        adaptive=True,
+        steps=steps,
+        rates=rates,
+        rotation_rates={FILTERS: rotation} if FILTERS in rates else {},
+        bend_rates={SPLINE: bend} if SPLINE in rates else {},
+        batch=256,
+        noise_batch=256,
+        check_points=10_000,
+    )
+
+
+FLEXIBLE = {FILTERS: 1e-3, POOLING: 0.008} | dict.fromkeys(RAMPS, 3e-3)
+THREE_LAYER = FLEXIBLE | {TOP: 0.01} | dict.fromkeys(TOP_OUTPUTS, 3e-3)
+UNIFORM = {FILTERS: 1e-4, "c": 0.05}  # what differs from those against uniform noise
+
 RECIPES = {
     "one-layer": Recipe(
         builders.one_layer,
@@ -59,10 +96,12 @@ RECIPES = {
             rates={FILTERS: 2e-3, BIAS: 0.01, "c": 0.05},
             rotation_rates={FILTERS: 0.004},
         ),
+        _ladder(4000, {FILTERS: 2e-3, BIAS: 0.005}),
     ),
     "ica": Recipe(
         builders.ica,
         TrainSettings(steps=8000, rates={FILTERS: 4e-5, "c": 0.1}, rotation_rates={FILTERS: 0.005}),
+        _ladder(4000, {FILTERS: 2e-4}),
     ),
     "one-layer-spline": Recipe(
         builders.one_layer_spline,
@@ -73,6 +112,7 @@ RECIPES = {
             bend_rates={SPLINE: 1e-3},
             bend_epsilon=TAIL_DAMPING,
         ),
+        _ladder(4000, {FILTERS: 5e-4, SPLINE: 3e-5}),
     ),
     "two-layer": Recipe(
         builders.two_layer,
@@ -81,10 +121,12 @@ RECIPES = {
             rates={FILTERS: 3e-5, POOLING: 0.06, BIAS: 0.005, "c": 0.06},
             rotation_rates={FILTERS: 0.008},
         ),
+        _ladder(8000, {FILTERS: 3e-4, POOLING: 0.02, BIAS: 0.003}),
     ),
     "two-layer-refined": Recipe(
         builders.two_layer_refined,
         TrainSettings(steps=1500, rates={SPLINE: 3e-4, "c": 0.05}, bend_rates={SPLINE: 2e-3}),
+        _ladder(2000, {SPLINE: 3e-5}),
         after="two-layer",
     ),
     "two-layer-spline": Recipe(
@@ -96,7 +138,21 @@ RECIPES = {
             bend_rates={SPLINE: 1.5e-3},
             bend_epsilon=TAIL_DAMPING,
         ),
+        _ladder(16_000, {FILTERS: 5e-4, POOLING: 0.004, SPLINE: 3e-5}),
         after="one-layer-spline",
+    ),
+    "two-layer-flexible": Recipe(
+        builders.two_layer_flexible,
+        TrainSettings(steps=6000, rates=FLEXIBLE | UNIFORM, rotation_rates={FILTERS: 0.004}),
+        _ladder(8000, FLEXIBLE),
+        ours=True,
+    ),
+    "three-layer": Recipe(
+        builders.three_layer,
+        TrainSettings(steps=3000, rates=THREE_LAYER | UNIFORM, rotation_rates={FILTERS: 0.002}),
+        _ladder(16_000, THREE_LAYER),
+        after="two-layer-flexible",
+        ours=True,
     ),
     "mrf": Recipe(
         builders.mrf,

@@ -1,7 +1,7 @@
 """Fit a named model to patches."""
 
 from dataclasses import asdict, replace
-from typing import cast
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -9,22 +9,27 @@ import torch
 from imstats.data.hdf5 import Tree
 from imstats.data.patch_file import Patches
 from imstats.devices import find_device, uses_bfloat16
-from imstats.errors import require_positive
+from imstats.errors import require, require_positive
+from imstats.estimation.monitor import Progress
 from imstats.estimation.settings import PrecisionName, TrainSettings
-from imstats.estimation.trainer import Progress, Result, train
+from imstats.estimation.trainer import Result, train
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
 from imstats.models.spline import Spline
-from imstats.recipes.catalogue import FILTERS, POOLING, RECIPES, SPLINE, find_recipe
+from imstats.recipes.catalogue import FILTERS, RECIPES, SPLINE, TOP, find_recipe
 from imstats.recipes.constraints import unit_power
+from imstats.recipes.stages import Stage, plan_stages
 from imstats.recipes.starting import start_model
 from imstats.sampling.noise import noise_for
+
+NoiseName = Literal["uniform", "adaptive"]
 
 
 def train_model(
     name: str,
     patches: Patches,
     *,
+    noise: NoiseName | None = None,
     nu: float = 10.0,
     steps: int | None = None,
     seed: int = 0,
@@ -35,40 +40,40 @@ def train_model(
     random_start: bool = False,
     filters: int | None = None,
     units: int | None = None,
+    top_units: int | None = None,
     progress: Progress = lambda check, end: None,
 ) -> Result:
     """Fit a named model by NCE, after any stage that it needs. See docs/training.md."""
-    require_positive(nu=nu, steps=steps, rate_scale=rate_scale)
+    require_positive(nu=nu, steps=steps, rate_scale=rate_scale, top_units=top_units)
+    require(noise in (None, *get_args(NoiseName)), "noise must be uniform or adaptive")
     place, preprocessing = find_device(device), patches.preprocessing
+    last = find_recipe(name, preprocessing)
+    adaptive = noise == "adaptive" if noise else last.ours
+    require(last.ladder or not adaptive, f"{name} is too wide for adaptive noise")
+    require(not top_units or TOP in last.tuned.rates, f"{name} has no top units")
     data, holdout, validation = (
         torch.from_numpy(rows).to(place)
         for rows in (patches.fit, patches.holdout, patches.validation)
     )
     bfloat16 = uses_bfloat16(precision, place, data.shape[1])
-    noise = noise_for(data, preprocessing.sphere)
+    base = noise_for(data, preprocessing.sphere)
 
-    def fit(name: str, init: EnergyModel | None, filters: int | None, units: int | None) -> Result:
-        recipe = find_recipe(name, preprocessing)
-        if recipe.after and not (init and init.name in (name, recipe.after)):
-            if POOLING in RECIPES[recipe.after].tuned.rates:
-                init, units = fit(recipe.after, init, filters, units).model, None
-            else:
-                init = fit(recipe.after, init, filters, None).model
-            filters = None
+    def fit(stage: Stage, init: EnergyModel | None) -> Result:
         model = start_model(
-            name,
+            stage.name,
             data,
             preprocessing,
             seed=seed,
             init=init,
-            random_start=random_start and not recipe.after,
-            filters=filters,
-            units=units,
+            random_start=random_start and stage is stages[0],
             bfloat16=bfloat16,
+            **stage.widths,
         )
-        layers, products = layers_of(model), "bfloat16" if bfloat16 else "float32"
-        settings = recipe.settings(len(layers.filters.weight), model.dim, steps, rate_scale)
-        settings = replace(settings, nu=nu, seed=seed, precision=cast(PrecisionName, products))
+        recipe, layers = RECIPES[stage.name], layers_of(model)
+        width = len(layers.filters.weight)
+        settings = recipe.settings(width, model.dim, steps, rate_scale, stage.adaptive)
+        products: PrecisionName = "bfloat16" if bfloat16 else "float32"
+        settings = replace(settings, nu=nu, seed=seed, precision=products)
         for parameter_name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter_name in settings.rates)
         constrain = None
@@ -82,7 +87,7 @@ def train_model(
         result = train(
             model,
             data,
-            noise,
+            base,
             settings,
             holdout=holdout,
             validation=validation,
@@ -93,13 +98,24 @@ def train_model(
         model.history = _history(result, settings) | start | {"device": place.type}
         return result
 
-    return fit(name, init, filters, units)
+    widths = {"filters": filters, "units": units, "top_units": top_units}
+    stages = plan_stages(name, adaptive, init.name if init else None, widths)
+    for stage in stages:
+        result = fit(stage, init)
+        init = result.model
+    return result
 
 
 def _history(result: Result, settings: TrainSettings) -> Tree:
     checks = result.checks
     curves = {name: np.array([c.objective[name] for c in checks]) for name in result.objective}
-    return {
+    gains = {name: np.array([c.gain[name] for c in checks]) for name in result.gain}
+    ladder = result.bridge and {
+        "gain": gains,
+        "final_gain": result.gain,
+        "bridge": asdict(result.bridge),
+    }
+    return (ladder or {}) | {
         "step": np.array([check.step for check in checks]),
         "c": np.array([check.c for check in checks]),
         "objective": curves,

@@ -1,10 +1,13 @@
 """Starting values for filters and pooling weights."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Generator, Tensor
 
 FASTICA_ITERATIONS = 120
 FASTICA_ROWS = 16_384
+ROWS_PER_DIMENSION = 20  # few enough for each sample to have filters of its own
 
 
 def random_filters(count: int, dim: int, sphere: bool, generator: Generator) -> Tensor:
@@ -22,21 +25,31 @@ def fastica_filters(
 ) -> Tensor:
     """Filters of high kurtosis on white `data`, by FastICA's fixed-point rule (Hyvärinen 1999).
 
-    Each iteration takes other rows, so that the filters cannot settle on a few odd patches.
-    FastICA finds at most one filter a dimension, and any beyond that are random.
+    FastICA finds at most one filter a dimension. Those beyond come from runs on small samples.
     """
-    dim = data.shape[1]
-    weight = random_filters(min(count, dim), dim, sphere, generator)
-    dtype = torch.bfloat16 if bfloat16 else data.dtype
-    for _ in range(FASTICA_ITERATIONS):
-        rows = torch.randint(len(data), (FASTICA_ROWS,), generator=generator, device=data.device)
-        x = data.index_select(0, rows).to(dtype)
-        s = x @ weight.T.to(dtype)
+    dim, dtype = data.shape[1], torch.bfloat16 if bfloat16 else data.dtype
+
+    def sample(count: int) -> Tensor:
+        rows = torch.randint(len(data), (count,), generator=generator, device=data.device)
+        return data.index_select(0, rows).to(dtype)
+
+    banks = []
+    for found in range(0, count, dim):
+        start = random_filters(min(count - found, dim), dim, sphere, generator)
+        # In the first run each iteration takes other rows, lest it settle on a few odd patches.
+        fresh = (sample(FASTICA_ROWS) for _ in range(FASTICA_ITERATIONS))
+        same = [sample(ROWS_PER_DIMENSION * dim)] * FASTICA_ITERATIONS if found else []
+        banks.append(_fastica(start, same or fresh))
+    return _unit_rows(torch.cat(banks), sphere)
+
+
+def _fastica(weight: Tensor, batches: Iterable[Tensor]) -> Tensor:
+    for x in batches:
+        s = x @ weight.T.to(x.dtype)
         squares = s * s
         slope = 3 * squares.mean(dim=0, dtype=torch.float32)
         weight = _orthogonalise(((squares * s).T @ x).float() / len(x) - slope[:, None] * weight)
-    extra = random_filters(count - len(weight), dim, sphere, generator)
-    return torch.cat([_unit_rows(weight, sphere), extra])
+    return weight
 
 
 def neighbour_pooling(

@@ -12,7 +12,7 @@ from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
 from imstats.recipes import initial
 from imstats.recipes.builders import Start
-from imstats.recipes.catalogue import MRF_FILTERS, MRF_SIDE, POOLING, find_recipe
+from imstats.recipes.catalogue import MRF_FILTERS, MRF_SIDE, POOLING, TOP, TOP_UNITS, find_recipe
 
 SAMPLE_ROWS = 30_000
 
@@ -27,25 +27,31 @@ def start_model(
     random_start: bool = False,
     filters: int | None = None,
     units: int | None = None,
+    top_units: int | None = None,
     bfloat16: bool = False,
 ) -> EnergyModel:
     """The model before training, on the device that holds `data`. The trainer sets its c."""
     recipe = find_recipe(name, preprocessing)
     dim, sphere = data.shape[1], preprocessing.sphere
     require_seed(seed)
-    require_positive(filters=filters, units=units)
+    require_positive(filters=filters, units=units, top_units=top_units)
     require(
         not units or POOLING in recipe.tuned.rates, f"{name} learns no pooling: leave out units"
     )
+    require(not top_units or TOP in recipe.tuned.rates, f"{name} has no top units")
     require(
         sphere or (filters or dim) >= dim, f"in Rⁿ, {name} has no finite Z with under {dim} filters"
     )
     if init:
         require(not (random_start or filters), "the filters come from init: give no other start")
+        require(
+            not (units and recipe.keeps_units),
+            f"the units of {name} come from init: leave them out",
+        )
         init.require_preprocessing(preprocessing)
     earlier = deepcopy(layers_of(init)).to(data.device) if init else None
 
-    if earlier and init and init.name == name and not units:
+    if earlier and init and init.name == name and not (units or top_units):
         layers = earlier
     else:
         require(
@@ -53,6 +59,7 @@ def start_model(
             f"{name} starts from a fitted {recipe.after}: give one as init",
         )
         generator = torch.Generator(data.device).manual_seed(seed)
+        count = filters or (2 * dim if recipe.ours else dim)
         if recipe.slides:
             side = math.isqrt(dim)
             require(side >= MRF_SIDE, f"{side}×{side} whitened patches are too small for {name}")
@@ -61,12 +68,13 @@ def start_model(
         elif earlier:
             weight = initial.orthonormal(earlier.filters.weight.detach(), sphere)
         elif random_start:
-            weight = initial.random_filters(filters or dim, dim, sphere, generator)
+            weight = initial.random_filters(count, dim, sphere, generator)
         else:
-            weight = initial.fastica_filters(data, filters or dim, sphere, generator, bfloat16)
+            weight = initial.fastica_filters(data, count, sphere, generator, bfloat16)
         units, sample = units or len(weight), data[:SAMPLE_ROWS]
+        widths = units, top_units or TOP_UNITS
         layers = recipe.build(
-            Start(weight, units, sample, sphere, random_start, generator, earlier)
+            Start(weight, *widths, sample, sphere, random_start, generator, earlier)
         )
     model = EnergyModel(layers, dim, sphere=sphere, name=name, preprocessing=preprocessing)
     return model.to(data.device)

@@ -1,19 +1,38 @@
 """The one loop that carries chains through a sequence of temperatures (Neal 2001)."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from imstats.sampling.hmc import MAX_STEP, Chains
 
 TARGET_ACCEPTANCE = 0.7
+BURN_IN = 50
 
 
 class Journey(NamedTuple):
     log_weights: Tensor  # Σ Δβ G for each chain, in float64, (groups, chains)
     steps: Tensor  # the step size at each temperature, (temperatures, groups)
-    spreads: Tensor  # the standard deviation of G there
+    log_ratios: Tensor  # G after each transition, (temperatures, groups, chains)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    log_z: float
+    se: float
+    ess: float  # the effective number of chains, (Σw)² / Σw²
+
+    @classmethod
+    def from_weights(cls, log_weights: Tensor, power: int) -> Self:
+        """From weights whose mean is Z to this `power`."""
+        count = len(log_weights)
+        ess = 1 / log_weights.softmax(dim=0).square().sum().item()
+        log_mean = log_weights.logsumexp(dim=0).item() - math.log(count)
+        return cls(power * log_mean, math.sqrt(max(0, count / ess - 1) / (count - 1)), ess)
 
 
 def anneal(chains: Chains, betas: Tensor, steps: Tensor | None = None) -> Journey:
@@ -31,14 +50,27 @@ def anneal(chains: Chains, betas: Tensor, steps: Tensor | None = None) -> Journe
     rises = betas.diff(dim=0, prepend=betas[:1]).double()
     log_weights = torch.zeros_like(log_ratio, dtype=torch.float64)
     used = torch.full_like(betas, MAX_STEP / 2) if steps is None else steps.to(beta)
-    spreads = torch.zeros_like(betas)
+    log_ratios = log_ratio.new_zeros(len(betas), *log_ratio.shape)
     for index in range(len(betas)):
         log_weights.addcmul_(log_ratio, rises[index, :, None])
         beta.copy_(betas[index, :, None])
         step.copy_(used[index, :, None])
         chains.move()
+        log_ratios[index] = log_ratio
         if steps is None:
-            spreads[index] = log_ratio.std(dim=1, correction=0)
-            change = torch.exp(0.5 * (acceptance.mean(dim=1) - TARGET_ACCEPTANCE))
-            used[index + 1 : index + 2] = (used[index] * change).clamp(max=MAX_STEP)
-    return Journey(log_weights, used, spreads)
+            used[index + 1 : index + 2] = adapted(used[index], acceptance.mean(dim=1))
+    return Journey(log_weights, used, log_ratios)
+
+
+def adapted(step: Tensor, acceptance: Tensor) -> Tensor:
+    return (step * torch.exp(0.5 * (acceptance - TARGET_ACCEPTANCE))).clamp(max=MAX_STEP)
+
+
+def dense_at_ends(count: int) -> np.ndarray:
+    """Temperatures from 0 to 1 for a model of which nothing is known."""
+    return np.sin(np.linspace(0, np.pi / 2, count)) ** 2
+
+
+def both_ways(betas: np.ndarray) -> np.ndarray:
+    """Columns for the forward and the reverse chains. Each first waits at its own end."""
+    return np.pad(np.column_stack([betas, betas[::-1]]), [(BURN_IN, 0), (0, 0)], mode="edge")

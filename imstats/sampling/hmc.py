@@ -7,11 +7,12 @@ Motion under the noise alone is known exactly: along great circles on the sphere
 """
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import replayed
+from imstats.devices import products_in, replayed
 from imstats.errors import ImstatsError
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import GaussianNoise, Noise, SphereNoise
@@ -19,6 +20,7 @@ from imstats.sampling.noise import GaussianNoise, Noise, SphereNoise
 LEAPFROGS = 5
 MAX_PATH = math.pi / 2  # a quarter of an orbit already forgets its start
 MAX_STEP = MAX_PATH / LEAPFROGS
+TIME_SPREAD = 0.35  # of the logarithm of a step that suits the slope
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -35,6 +37,9 @@ class SphereMotion:
         return centred.addcmul_(_dot(centred, x), x, value=-1 / self.radius**2)
 
     velocity = acceleration  # from standard normal numbers
+
+    def speed(self, v: Tensor) -> Tensor:
+        return v.norm(dim=1)
 
     def energy(self, x: Tensor, v: Tensor) -> Tensor:
         return 0.5 * _dot(v, v)[:, 0]
@@ -61,6 +66,9 @@ class GaussianMotion:
 
     def velocity(self, x: Tensor, normal: Tensor) -> Tensor:
         return normal @ self.noise.factor.T
+
+    def speed(self, v: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self.noise.factor, v.T, upper=False).norm(dim=0)
 
     def energy(self, x: Tensor, v: Tensor) -> Tensor:
         return -self.noise.log_prob(x) - self.noise.log_prob(self.noise.mean + v)
@@ -94,26 +102,47 @@ class Chains:
         x: Tensor,
         generator: Generator,
         leapfrogs: int = LEAPFROGS,
+        bfloat16: bool = False,
     ) -> None:
         model.require_domain(noise.dim, noise.sphere)
         self.model, self.noise, self.generator = model, noise, generator
-        self.motion, self.leapfrogs = _motion(noise), leapfrogs
+        self.motion, self.leapfrogs, self.bfloat16 = _motion(noise), leapfrogs, bfloat16
         self.x = x.clone(memory_format=torch.contiguous_format)
-        self.log_ratio, self.acceleration = self._evaluate(self.x)  # G, and the pull of ∇G
-        self.beta, self.step, self.acceptance = x.new_zeros(3, len(x))
+        self.beta, self.step, self.acceptance, self.log_ratio = x.new_zeros(4, len(x))
+        self.acceleration = torch.zeros_like(self.x)  # the pull of ∇G, as log_ratio is G
+        self.refresh()
         self.move = replayed(self._move, generator) if model.replayable else self._move
+
+    def refresh(self) -> None:
+        """Take up a change to the model or to `x`."""
+        log_ratio, acceleration = self._evaluate(self.x)
+        self.log_ratio.copy_(log_ratio)
+        self.acceleration.copy_(acceleration)
+
+    def log_ratio_at(self, x: Tensor) -> Tensor:
+        with products_in(self.bfloat16, x.device):
+            log_density = self.model(x)
+        return log_density - self.noise.log_prob(x)
 
     def _evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             point = x.detach().requires_grad_()
-            log_ratio = self.model(point) - self.noise.log_prob(point)
+            log_ratio = self.log_ratio_at(point)
             (force,) = torch.autograd.grad(log_ratio.sum(), point)
         return log_ratio.detach(), self.motion.acceleration(x, force)
+
+    def _time(self, jitter: Tensor) -> Tensor:
+        """The length of each chain's leapfrog steps, from numbers uniform on [0, 1)."""
+        return self.step * (0.5 + jitter)  # one fixed length could resonate
+
+    def _return_odds(self, time: Tensor, acceleration: Tensor) -> Tensor | float:
+        """ln of how much likelier `time` is at the end of the path than at its start."""
+        return 0.0
 
     def _move(self) -> None:
         motion, generator, x = self.motion, self.generator, self.x
         jitter, chance = torch.rand(2, len(x), generator=generator, device=x.device)
-        time = (self.step * (0.5 + jitter))[:, None]  # one fixed length could resonate
+        time = self._time(jitter)[:, None]
         half_kick = 0.5 * time * self.beta[:, None]
         v = motion.velocity(x, torch.randn(x.shape, generator=generator, device=x.device).to(x))
         before = motion.energy(x, v)
@@ -126,8 +155,41 @@ class Chains:
         v.addcmul_(acceleration, half_kick)
 
         gain = before - motion.energy(x, v) + self.beta * (log_ratio - self.log_ratio)
+        gain += self._return_odds(time[:, 0], acceleration)
         self.acceptance.copy_(gain.clamp(max=0).exp().nan_to_num(0))
         accepted = chance < self.acceptance
         torch.where(accepted, log_ratio, self.log_ratio, out=self.log_ratio)
         torch.where(accepted[:, None], x, self.x, out=self.x)
         torch.where(accepted[:, None], acceleration, self.acceleration, out=self.acceleration)
+
+
+class CarefulChains(Chains):
+    """Chains that take shorter steps where G is steep, with Hastings' correction for doing so.
+
+    A sparse patch lies on slopes three times as steep as a typical one. At one step size for all,
+    chains that get there reject nearly every move, and training then digs holes under them.
+    """
+
+    @cached_property
+    def typical_slope(self) -> Tensor:
+        return self.x.new_ones(())
+
+    def refresh(self) -> None:
+        super().refresh()
+        typical = self.motion.speed(self.acceleration).median().clamp(min=1e-6)
+        self.typical_slope.copy_(typical)
+
+    def _log_median_time(self, acceleration: Tensor) -> Tensor:
+        slope = self.motion.speed(acceleration) / self.typical_slope
+        return self.step.log() - 0.5 * ((1 + slope**2) / 2).log()
+
+    def _time(self, jitter: Tensor) -> Tensor:
+        normal = torch.special.ndtri(jitter.clamp(min=1e-7))
+        return (self._log_median_time(self.acceleration) + TIME_SPREAD * normal).exp()
+
+    def _return_odds(self, time: Tensor, acceleration: Tensor) -> Tensor:
+        start, end = (
+            (time.log() - self._log_median_time(pull)) / TIME_SPREAD
+            for pull in (self.acceleration, acceleration)
+        )
+        return 0.5 * (start**2 - end**2)

@@ -1,0 +1,64 @@
+"""c by NCE along a bridge of overlapping distributions, from the known noise to the model.
+
+Between two neighbours π_β ∝ p_n exp(βG), the logit is Δβ G + Δc, and NCE with one as the data and
+the other as the noise gives Δc (this is Bennett's acceptance ratio). The sum of the Δc is c.
+One group of chains crosses each way. They lag behind β, so each chain carries an importance weight.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from imstats.estimation.objective import best_shift
+from imstats.models.energy import EnergyModel
+from imstats.sampling.annealing import BURN_IN, Estimate, anneal, both_ways, dense_at_ends
+from imstats.sampling.frozen import LEAPFROGS
+from imstats.sampling.hmc import CarefulChains
+from imstats.sampling.noise import Noise
+
+SOUND_GAP = 0.5  # nats
+
+
+@dataclass(frozen=True)
+class Bridge:
+    c: float
+    se: float
+    gap: float  # between the c that the chains going up and those going down would give alone
+    bulk_c: float  # from the median chains: steadier, but blind to modes that few chains visit
+    lag: float  # between the two median chains; it falls as 1 / temperatures
+    temperatures: int
+
+    @property
+    def sound(self) -> bool:
+        return max(abs(self.gap), 2 * self.se) <= SOUND_GAP
+
+
+def cross_bridge(
+    model: EnergyModel,
+    samples: Tensor,
+    noise: Noise,
+    temperatures: int,
+    generator: Generator,
+    bfloat16: bool = False,
+) -> Bridge:
+    """Estimate −ln Z, with one chain from each of the model's `samples` and as many from noise."""
+    starts = torch.cat([noise.sample(len(samples), generator).x, samples])
+    chains = CarefulChains(model, noise, starts, generator, LEAPFROGS, bfloat16)
+    route = torch.from_numpy(both_ways(dense_at_ends(temperatures)))
+    ratios = anneal(chains, route).log_ratios[BURN_IN:].double()  # (temperatures, 2, chains)
+    rises = route[BURN_IN:].diff(dim=0).to(ratios)[..., None]
+    work = torch.cat([torch.zeros_like(ratios[:1]), (rises * ratios[:-1]).cumsum(dim=0)])
+
+    def by_beta(values: Tensor) -> Tensor:
+        return torch.cat([values[:, 0], values[:, 1].flip(0)], dim=1)
+
+    pooled, weights = by_beta(ratios), by_beta(work.softmax(dim=2) * len(samples))
+    upper, lower = rises[:, 0] * pooled[1:], rises[:, 0] * pooled[:-1]
+    c = best_shift(upper, lower, 1, (weights[1:], weights[:-1])).sum().item()
+
+    up, down = Estimate.from_weights(work[-1, 0], 1), Estimate.from_weights(work[-1, 1], -1)
+    low, high = work[-1, 0].median().item(), -work[-1, 1].median().item()
+    se = math.hypot(up.se, down.se) / 2
+    return Bridge(c, se, down.log_z - up.log_z, -(low + high) / 2, high - low, temperatures)

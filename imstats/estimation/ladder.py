@@ -1,0 +1,144 @@
+"""Adaptive noise: a ladder whose every rung is NCE against the model of the rung before.
+
+Noise that is nearly as good as the model keeps the classifier near chance, where it learns most.
+The noise is sampled by chains, and this module's work is to let them keep up (docs/adaptive.md).
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Generator
+
+from imstats.devices import keep_freed_memory, uses_bfloat16
+from imstats.estimation.bridge import Bridge, cross_bridge
+from imstats.estimation.monitor import Check, Monitor, Progress
+from imstats.estimation.rungs import MAX_TILT, RungStepper
+from imstats.estimation.schedule import LadderSchedule
+from imstats.estimation.settings import TrainSettings
+from imstats.sampling.frozen import FrozenNoise
+from imstats.sampling.noise import Noise, Points
+
+LONGEST_RUNG = 4  # steps; there are chains enough for each step to have its own
+STRIDE = 0.8  # nats of KL divergence from one rung to the next, at the full rate
+MAX_PACE = 1.5  # the most by which the given rates are multiplied
+MAX_DRIFT, MAX_MOVES = 0.25, 8  # chains that drift by more move again, up to this often
+FEEDBACK = 5  # how many times the chains' shortfall of β is made up
+DOUBT = 0.8
+FALL, MAX_FALLS = 3.0, 3  # a loss of this many nats is a fall, and so many may be made good
+CHECK_CHAINS, CHECK_TEMPERATURES = 64, 200
+FINAL_CHAINS, FINAL_LAG, MAX_TEMPERATURES = 256, 0.3, 4000
+
+
+class Ladder:
+    def __init__(
+        self,
+        monitor: Monitor,
+        data: Points,
+        base: Noise,
+        settings: TrainSettings,
+        generator: Generator,
+        constrain: Callable[[], None] | None,
+    ) -> None:
+        keep_freed_memory()
+        self.monitor, self.model, self.settings = monitor, monitor.model, settings
+        bfloat16 = uses_bfloat16(settings.precision, data.x.device, base.dim)
+        # From data, the chains feel at once any mode that the model has only where data are.
+        count, device = LONGEST_RUNG * settings.noise_batch, data.x.device
+        starts = data.x[torch.randint(len(data.x), (count,), generator=generator, device=device)]
+        self.noise = FrozenNoise(self.model, base, starts, generator, bfloat16)
+        self.stepper = RungStepper(self.model, data, self.noise, settings, generator, constrain)
+        self.schedule = LadderSchedule(settings.steps)
+        self.step, self.rungs, self.length = 0, 0, LONGEST_RUNG
+        self.pace, self.stride, self.falls = 0.5, STRIDE, 0
+        self.overfitted = ""
+
+    def climb(self, progress: Progress) -> str:
+        """Train the model in place, and say why it stopped."""
+        progress(self._check(), self.schedule.settled)
+        while self.step < self.schedule.settled:
+            every = self.settings.check_every
+            until = min(self.step - self.step % every + every, self.schedule.settled)
+            while self.step < until:
+                self._rung(min(self.length, until - self.step))
+            check = self._check()
+            self._respond(check)
+            progress(check, self.schedule.settled)
+        reason = f"climbed {self.rungs:,} rungs in {self.step:,} steps{self.overfitted}"
+        return reason + f"; went back and slowed down after {self.falls} falls" * bool(self.falls)
+
+    def normalise(self) -> Bridge:
+        """Set c, in float32, over a bridge as long as the last check's lag shows to be needed."""
+        wanted = CHECK_TEMPERATURES * max(2, self.bridge.lag / FINAL_LAG)
+        bridge = self._cross(FINAL_CHAINS, min(math.ceil(wanted), MAX_TEMPERATURES), bfloat16=False)
+        self.model.c.data.fill_(bridge.c)
+        return bridge
+
+    def _rung(self, length: int) -> None:
+        stepper, noise = self.stepper, self.noise
+        stepper.doubt.fill_(DOUBT if self.step < self.schedule.end else 0)
+        stepper.shortfall.zero_()
+        for step in range(self.step, self.step + length):
+            matrices, others = self.schedule.rate_factors(step)
+            stepper.optimiser.scale_rates(self.pace * matrices, self.pace * others)
+            stepper.advance()
+        self.step, self.rungs = self.step + length, self.rungs + 1
+
+        divergence = noise.freeze(self.model).item()
+        if not math.isfinite(divergence):
+            self.monitor.diverged("ln p⁰ is no longer finite")
+        self._adjust(divergence, length, matrices)
+        # Chains take hundreds of moves between dense and sparse patches, and a model that waited
+        # for them would swing to and fro. So β leans the noise towards the data at once. In Rⁿ,
+        # a β above 1 could leave it with no finite Z.
+        lean = FEEDBACK * stepper.shortfall / length
+        noise.chains.beta.fill_(1).add_(lean.clamp(-MAX_TILT, MAX_TILT if noise.sphere else 0))
+        for _ in range(MAX_MOVES):
+            if noise.move().abs() < max(MAX_DRIFT, 4 / math.sqrt(len(noise.chains.x))):
+                break
+
+    def _adjust(self, divergence: float, length: int, rate_factor: float) -> None:
+        """Hold the rungs `stride` apart: at once by their length, and slowly by the rates."""
+        too_far = divergence > 3 * self.stride
+        self.length = max(1, length - 1) if too_far else min(LONGEST_RUNG, self.length + 1)
+        if rate_factor > 0.3 or too_far:  # below that, rounding is much of the divergence
+            wanted = self.stride * max(rate_factor, 0.3) ** 2 * length / LONGEST_RUNG
+            self.pace = min(MAX_PACE, self.pace * (wanted / (divergence + 1e-9)) ** 0.01)
+
+    def _cross(self, chains: int, temperatures: int, bfloat16: bool) -> Bridge:
+        noise = self.noise
+        samples, generator = noise.chains.x[:chains], noise.chains.generator
+        return cross_bridge(noise.copy, samples, noise.base, temperatures, generator, bfloat16)
+
+    def _check(self) -> Check:
+        self.bridge = self._cross(CHECK_CHAINS, CHECK_TEMPERATURES, self.stepper.bfloat16)
+        self.model.c.data.fill_(self.bridge.bulk_c)
+        check = self.monitor.check(self.step, normalised=True)
+        if check is self.monitor.best:
+            self.best_chains = self.noise.chains.x.clone(), self.noise.chains.step.clone()
+        return check
+
+    def _respond(self, check: Check) -> None:
+        best, schedule = self.monitor.best, self.schedule
+        if best is None or self.step >= schedule.end:
+            return
+        if check.gain["train"] < best.gain["train"] - FALL:
+            if self.falls == MAX_FALLS:
+                self.monitor.diverged("its chains could not keep up")
+            self.falls, self.stride, self.pace = self.falls + 1, self.stride / 4, self.pace / 2
+            self._go_back()
+        elif self.settings.stop_early and not self.overfitted and self.monitor.overfitting:
+            self.overfitted = (
+                f"; the holdout's likelihood was falling at step {self.step:,}, "
+                f"so it went back to step {best.step:,} and cooled down"
+            )
+            schedule.cool_now(self.step)
+            self._go_back()
+
+    @torch.no_grad()
+    def _go_back(self) -> None:
+        self.model.load_state_dict(self.monitor.best_state)
+        chains = self.noise.chains
+        for values, saved in zip((chains.x, chains.step), self.best_chains, strict=True):
+            values.copy_(saved)
+        self.noise.freeze(self.model)
