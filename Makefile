@@ -1,5 +1,5 @@
 # make patches train figures [IMAGES=folder] [RUN=name] [DEVICE=cuda] [PYTHON=python3]
-# make evaluate | mrf | aistats | control [the same variables]
+# make best | evaluate | mrf | aistats | control [the same variables]
 # make simulations [SIZE=full]
 # make test
 # The variables are described in docs/make.md.
@@ -10,10 +10,11 @@ DEVICE = auto
 MODELS = one-layer ica one-layer-spline two-layer two-layer-refined two-layer-spline
 PATCH_OPTIONS =
 TRAIN_OPTIONS =
+BEST_OPTIONS =
 SIZE = default
 PYTHON =
 
-.PHONY: all patches train figures evaluate mrf aistats control simulations test lint
+.PHONY: all patches train figures best evaluate mrf aistats control simulations test lint
 .NOTPARALLEL:  # one fit already uses every core
 .SUFFIXES:
 
@@ -34,6 +35,10 @@ endif
 run := runs/$(RUN)
 patch_file := $(run)/patches.h5
 model_files := $(MODELS:%=$(run)/%.h5)
+best_file := $(run)/best.h5
+more_patches := $(run)/more-patches.h5
+# best.h5 takes too long to be made unasked, and is shown only while it fits the patches.
+shown_files = $(model_files) $(shell test $(best_file) -nt $(patch_file) && echo $(best_file))
 stage_files := $(sort $(model_files) $(run)/two-layer.h5 $(run)/one-layer-spline.h5)
 device := --device $(call quote,$(DEVICE))
 images := $(if $(value IMAGES),$(call quote,$(value IMAGES)))
@@ -44,6 +49,7 @@ stamp = $(run)/.$1-$(firstword $(shell { printf '%s\n' $(call quote,$2); $3 } | 
 image_listing := $(if $(images),$(if $(PYTHON),$(python),python3) scripts/list_files.py $(images);)
 patches_stamp := $(call stamp,patches,$(PATCH_OPTIONS),$(image_listing))
 train_stamp := $(call stamp,train,$(DEVICE) $(TRAIN_OPTIONS))
+best_stamp := $(call stamp,best,$(DEVICE) $(BEST_OPTIONS))
 figures_stamp := $(call stamp,figures,$(MODELS))
 figure_files := $(addprefix figures/$(RUN)/,$(shell cat $(figures_stamp) 2>/dev/null))
 
@@ -55,9 +61,11 @@ all: patches train figures
 patches: $(patch_file)
 train: $(model_files)
 figures: $(figures_stamp)
+best: $(best_file)
 
 $(patch_file): $(if $(call asked,patches,$(images) $(PATCH_OPTIONS)),$(patches_stamp) $(call code,data)) | $(environment)
 	$(python) -m imstats patches $(PATCH_OPTIONS) -o $@ $(if $(images),-- $(images))
+	@printf %s $(call quote,$(value IMAGES)) > $(run)/.images
 
 $(stage_files): $(run)/%.h5: $(patch_file) $(if $(call asked,train,$(filter-out auto,$(DEVICE)) $(TRAIN_OPTIONS)),$(train_stamp) $(call code,models sampling estimation recipes)) | $(environment)
 	$(python) -m imstats train $(patch_file) --model $* $(device) $(TRAIN_OPTIONS) $(earlier_stage) -o $@
@@ -66,15 +74,24 @@ $(run)/two-layer-refined.h5: $(run)/two-layer.h5
 $(run)/two-layer-spline.h5: $(run)/one-layer-spline.h5
 earlier_stage = $(addprefix --init ,$(filter $(stage_files),$^))
 
+same_images = $(or $(images),$(if $(shell cat $(run)/.images 2>/dev/null),"$$(cat $(run)/.images)"))
+
+$(more_patches): $(patch_file) | $(environment)
+	$(python) -m imstats patches --like $< --count 2000000 --or-all -o $@ $(if $(same_images),-- $(same_images))
+
+$(best_file): $(more_patches) $(best_stamp) $(call code,models sampling estimation recipes)
+	$(python) -m imstats train $< --model three-layer --filters 640 --top-units 256 --length 3 $(device) $(BEST_OPTIONS) -o $@
+	@rm -f $(run)/.figures-*
+
 $(figures_stamp): $(model_files) $(call code,analysis plots recipes) $(figure_files) | $(environment)
-	$(python) -m imstats figures $(patch_file) $(model_files) $(device) -o figures/$(RUN)
+	$(python) -m imstats figures $(patch_file) $(shown_files) $(device) -o figures/$(RUN)
 	@rm -f $(run)/.figures-* && ls figures/$(RUN) | grep -Ex '[A-Za-z0-9_.-]+' > $@
 
 # The stamp lists the figures, so that a missing one counts as changed.
 figures/$(RUN)/%: ;
 
 evaluate: $(model_files)
-	$(python) -m imstats evaluate $(patch_file) $(model_files) $(device)
+	$(python) -m imstats evaluate $(patch_file) $(shown_files) $(device)
 
 # Other experiments, each a run of its own beside RUN.
 experiment = $(MAKE) --no-print-directory all RUN=$(RUN)-$@ MODELS=$1 \
@@ -94,7 +111,7 @@ simulations: | $(environment)
 	$(python) -m scripts.simulations --size $(call quote,$(value SIZE)) \
 		$(call quote,runs/simulations-$(value SIZE).h5) $(call quote,figures/simulations-$(value SIZE))
 
-$(patches_stamp) $(train_stamp):
+$(patches_stamp) $(train_stamp) $(best_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@
 
 test: | $(environment)

@@ -37,9 +37,10 @@ class Bar:
             self.bar.console.out(f"{name}: {work}", highlight=False)
 
     def show_check(self, check: "Check", end: int) -> None:
-        scores = f"validation J_T {check.objective['validation']:.3f}  ĉ {check.c:.2f}"
+        measure = "gain" if check.gain else "J_T"
+        scores = f"validation {measure} {check.merit['validation']:.3f}  ĉ {check.c:.2f}"
         self._show(check.model, check.step, end, scores)
-        if self.bar.disable and (check.step % LOG_EVERY == 0 or check.step == end):
+        if self.bar.disable and (check.gain or check.step % LOG_EVERY == 0 or check.step == end):
             self.bar.console.out(f"{check.model} {check.step}/{end}  {scores}", highlight=False)
 
 

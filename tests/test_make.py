@@ -95,6 +95,21 @@ def test_a_later_stage_starts_from_the_earlier_ones_file(make, tmp_path):
     assert "--init runs/default/one-layer-spline.h5" in second
 
 
+def test_best_takes_the_same_images_and_is_shown_while_it_fits_them(make, tmp_path):
+    name = "Zoë's $HOME  `pwd`"
+    (tmp_path / name).mkdir()
+    assert make(f"IMAGES={name}") == EVERYTHING
+    assert make("best", "figures", column=2) == [name, "runs/default/best.h5", "figures/default"]
+    more, _, figures = (tmp_path / "commands").read_text().splitlines()[-3:]
+    assert "--like runs/default/patches.h5" in more
+    assert "best.h5" in figures
+    assert make("best", "figures") == []
+    assert make("best", "BEST_OPTIONS=--length 1") == ["train"]
+    assert make() == EVERYTHING
+    assert "best.h5" not in (tmp_path / "commands").read_text().splitlines()[-1]
+    assert make("best", column=2) == ["runs/default/more-patches.h5", "runs/default/best.h5"]
+
+
 @pytest.mark.parametrize(
     ("goal", "option"),
     [("mrf", "--whitening filter"), ("aistats", "--dim 225"), ("control", "--scramble")],

@@ -17,7 +17,7 @@ from imstats.estimation.stepper import Stepper
 from imstats.models.parts import Filters
 from imstats.recipes.catalogue import FILTERS, RECIPES
 
-TABLE_1 = [name for name in RECIPES if name != "mrf"]
+TABLE_1 = [name for name in RECIPES if name != "mrf" and not RECIPES[name].ours]
 
 
 def same_parameters(a, b):

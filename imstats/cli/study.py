@@ -15,7 +15,8 @@ from imstats.errors import require
 from imstats.progress import progress_bar
 
 MODEL_HELP = (
-    "ica, one-layer, one-layer-spline, two-layer, two-layer-refined, two-layer-spline or mrf."
+    "The paper's ica, one-layer, one-layer-spline, two-layer, two-layer-refined, two-layer-spline "
+    "or mrf; or two-layer-flexible or three-layer."
 )
 
 PatchFile = Annotated[Path, Argument(metavar="PATCHES", help="A file from 'imstats patches'.")]
@@ -107,10 +108,31 @@ def train(
     patch_file: PatchFile,
     output: Output,
     model: Annotated[str, Option(help=MODEL_HELP)] = "two-layer",
-    nu: Annotated[float, Option(help="ν, the ratio of noise to data; any number above 0.")] = 10,
+    noise: Annotated[
+        Literal["uniform", "adaptive"] | None,
+        Option(
+            help="The paper's, or the model's earlier selves.  [default: uniform for its models]"
+        ),
+    ] = None,
+    nu: Annotated[
+        float | None,
+        Option(
+            help="ν, the ratio of noise to data; any number above 0.  [default: 10; adaptive 1]"
+        ),
+    ] = None,
+    filters: Annotated[
+        int | None, Option(help="The first layer's width.  [default: once or twice the dimensions]")
+    ] = None,
+    units: Annotated[
+        int | None, Option(help="The second layer's width.  [default: as the first]")
+    ] = None,
+    top_units: Annotated[
+        int | None, Option(help="The third layer's width.  [default: 128]")
+    ] = None,
     steps: Annotated[
         int | None, Option(help="Take this many.  [default: the model's own, fewer if it overfits]")
     ] = None,
+    length: Annotated[float, Option(help="Multiplies the model's own number of steps.")] = 1,
     seed: Seed = 0,
     device: Device = "auto",
     precision: Annotated[
@@ -132,8 +154,13 @@ def train(
         result = imstats.train_model(
             model,
             data,
+            noise=noise,
             nu=nu,
+            filters=filters,
+            units=units,
+            top_units=top_units,
             steps=steps,
+            length=length,
             seed=seed,
             device=device,
             precision=precision,
@@ -146,9 +173,11 @@ def train(
     imstats.save_model(fitted, output)
     products = fitted.history["settings"]["precision"]
     say("model", f"{model}, {seconds:.1f} s on {fitted.c.device} with {products} products")
+    say("widths", fitted.density.describe_widths())
     say("stopped", result.stop_reason)
-    say("J_T", ", ".join(f"{name} {value:.3f}" for name, value in result.objective.items()))
-    say("ĉ", f"{fitted.c.item():.3f}")
+    scores = result.gain or result.objective
+    say("gain by ĉ" if result.gain else "J_T", ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+    say("ĉ", result.bridge or f"{fitted.c.item():.3f}")
     if (log_z := imstats.exact_log_z(fitted)) is not None:
         say("ĉ + ln Z", f"{fitted.c.item() + log_z:.3f} (0 if the data follow the model)")
     say("wrote", output)

@@ -18,7 +18,7 @@ from imstats.sampling.frozen import LEAPFROGS
 from imstats.sampling.hmc import CarefulChains
 from imstats.sampling.noise import Noise
 
-SOUND_GAP = 0.5  # nats
+SOUND_GAP, SOUND_SE = 0.5, 0.06  # nats
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,19 @@ class Bridge:
     c: float
     se: float
     gap: float  # between the c that the chains going up and those going down would give alone
-    bulk_c: float  # from the median chains: steadier, but blind to modes that few chains visit
-    lag: float  # between the two median chains; it falls as 1 / temperatures
+    bulk_c: float  # by the chains going down alone, which is blind to mass that they are not in
     temperatures: int
 
     @property
     def sound(self) -> bool:
-        return max(abs(self.gap), 2 * self.se) <= SOUND_GAP
+        return abs(self.gap) <= SOUND_GAP and self.se <= SOUND_SE
+
+    def __str__(self) -> str:
+        doubt = "" if self.sound else "; (!) do not trust it unless evaluate agrees"
+        return (
+            f"{self.c:.3f} ± {self.se:.3f}, over {self.temperatures:,} distributions; "
+            f"the two directions differ by {abs(self.gap):.2f}{doubt}"
+        )
 
 
 def cross_bridge(
@@ -59,6 +65,5 @@ def cross_bridge(
     c = best_shift(upper, lower, 1, (weights[1:], weights[:-1])).sum().item()
 
     up, down = Estimate.from_weights(work[-1, 0], 1), Estimate.from_weights(work[-1, 1], -1)
-    low, high = work[-1, 0].median().item(), -work[-1, 1].median().item()
     se = math.hypot(up.se, down.se) / 2
-    return Bridge(c, se, down.log_z - up.log_z, -(low + high) / 2, high - low, temperatures)
+    return Bridge(c, se, down.log_z - up.log_z, -down.log_z, temperatures)

@@ -13,21 +13,22 @@ from torch import Generator
 from imstats.devices import keep_freed_memory, uses_bfloat16
 from imstats.estimation.bridge import Bridge, cross_bridge
 from imstats.estimation.monitor import Check, Monitor, Progress
-from imstats.estimation.rungs import MAX_TILT, RungStepper
+from imstats.estimation.rungs import RungStepper
 from imstats.estimation.schedule import LadderSchedule
 from imstats.estimation.settings import TrainSettings
 from imstats.sampling.frozen import FrozenNoise
 from imstats.sampling.noise import Noise, Points
 
 LONGEST_RUNG = 4  # steps; there are chains enough for each step to have its own
-STRIDE = 0.8  # nats of KL divergence from one rung to the next, at the full rate
+STRIDE = 0.3  # nats of KL divergence from one rung to the next, at the full rate
 MAX_PACE = 1.5  # the most by which the given rates are multiplied
 MAX_DRIFT, MAX_MOVES = 0.25, 8  # chains that drift by more move again, up to this often
 FEEDBACK = 5  # how many times the chains' shortfall of β is made up
-DOUBT = 0.8
+MAX_TILT = 0.1  # and the most by which β leaves 1
+DAMPING = 0.85
 FALL, MAX_FALLS = 3.0, 3  # a loss of this many nats is a fall, and so many may be made good
 CHECK_CHAINS, CHECK_TEMPERATURES = 64, 200
-FINAL_CHAINS, FINAL_LAG, MAX_TEMPERATURES = 256, 0.3, 4000
+FINAL_CHAINS, FINAL_TEMPERATURES = 256, (500, 2000)
 
 
 class Ladder:
@@ -65,18 +66,19 @@ class Ladder:
             self._respond(check)
             progress(check, self.schedule.settled)
         reason = f"climbed {self.rungs:,} rungs in {self.step:,} steps{self.overfitted}"
-        return reason + f"; went back and slowed down after {self.falls} falls" * bool(self.falls)
+        return reason + f"; falls made good at a slower pace: {self.falls}" * bool(self.falls)
 
     def normalise(self) -> Bridge:
-        """Set c, in float32, over a bridge as long as the last check's lag shows to be needed."""
-        wanted = CHECK_TEMPERATURES * max(2, self.bridge.lag / FINAL_LAG)
-        bridge = self._cross(FINAL_CHAINS, min(math.ceil(wanted), MAX_TEMPERATURES), bfloat16=False)
+        """Set c, in float32, over longer bridges until one is sound."""
+        for temperatures in FINAL_TEMPERATURES:
+            if (bridge := self._cross(FINAL_CHAINS, temperatures, bfloat16=False)).sound:
+                break
         self.model.c.data.fill_(bridge.c)
         return bridge
 
     def _rung(self, length: int) -> None:
         stepper, noise = self.stepper, self.noise
-        stepper.doubt.fill_(DOUBT if self.step < self.schedule.end else 0)
+        stepper.damping.fill_(DAMPING if self.step < self.schedule.end else 0)
         stepper.shortfall.zero_()
         for step in range(self.step, self.step + length):
             matrices, others = self.schedule.rate_factors(step)
@@ -111,8 +113,8 @@ class Ladder:
         return cross_bridge(noise.copy, samples, noise.base, temperatures, generator, bfloat16)
 
     def _check(self) -> Check:
-        self.bridge = self._cross(CHECK_CHAINS, CHECK_TEMPERATURES, self.stepper.bfloat16)
-        self.model.c.data.fill_(self.bridge.bulk_c)
+        bridge = self._cross(CHECK_CHAINS, CHECK_TEMPERATURES, self.stepper.bfloat16)
+        self.model.c.data.fill_(bridge.bulk_c)
         check = self.monitor.check(self.step, normalised=True)
         if check is self.monitor.best:
             self.best_chains = self.noise.chains.x.clone(), self.noise.chains.step.clone()

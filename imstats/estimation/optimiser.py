@@ -80,7 +80,7 @@ class GuidedAdam:
         tensors = [named[name] for name in rates] + [move.amount for move in self.moves]
         # Rates live on the device, so that a recorded step sees them change.
         all_rates = [*rates.values(), *rotation_rates.values(), *bend_rates.values()]
-        self.full_rates = torch.tensor(all_rates, device=tensors[0].device)
+        self.full_rates = torch.tensor([*map(float, all_rates)], device=tensors[0].device)
         self.rates = self.full_rates.clone()
         self.of_matrix = torch.tensor([t.ndim > 1 for t in tensors], device=self.rates.device)
         groups: list[dict[str, Any]] = [

@@ -14,15 +14,15 @@ from imstats.models.energy import EnergyModel
 from imstats.sampling.frozen import FrozenNoise
 from imstats.sampling.noise import Points
 
-MAX_TILT = 0.1  # the most by which the noise's β is moved, or doubted
+NEWTON_STEPS = 3
 
 
 class RungStepper(Stepper):
-    """Each batch supplies what is unknown about the noise: its normaliser, and in part its β.
+    """J_T on a batch, with the noise's unknown normaliser solved for on that batch.
 
     G varies by tens of nats among patches, so J_T is far steeper along a rescaling of ln p⁰ than
-    along anything else, and a batch's chance surplus of high G would swamp its gradient. Fitting
-    a share `doubt` of a change of β to each batch takes that out, and leaves the optimum alone.
+    along anything else, and a batch's chance surplus of high G would swamp its gradient. So a share
+    `damping` of what G explains of ∂J_T / ∂logits is taken out. The optimum stays where it was.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class RungStepper(Stepper):
         constrain: Callable[[], None] | None = None,
     ) -> None:
         super().__init__(model, data, noise, settings, generator, constrain)
-        self.noise, self.doubt = noise, data.x.new_zeros(())
+        self.noise, self.damping = noise, data.x.new_zeros(())
         self.shortfall = data.x.new_zeros(())  # Σ over steps of the Δβ that would match mean G
         sizes = torch.tensor([settings.batch, settings.noise_batch], device=self.device)
         self.labels = data.x.new_tensor([1, 0]).repeat_interleave(sizes)
@@ -49,24 +49,16 @@ class RungStepper(Stepper):
             scores = logits(self.model, both, nu)
         ratio = self.noise.log_ratio(both)
         self.shortfall += (ratio[:batch].mean() - ratio[batch:].mean()) / (ratio.var() + 1)
-        scores = scores + self._correction(scores.detach(), ratio)
-        return objective(scores[:batch], scores[batch:], nu)
+        shift, slopes = self._profile(scores.detach())
+        scores, centred = scores + shift, ratio - ratio.mean()
+        along_ratio = (slopes @ centred) / (centred @ centred + len(centred)) * (centred @ scores)
+        return objective(scores[:batch], scores[batch:], nu) - self.damping * along_ratio
 
-    def _correction(self, scores: Tensor, ratio: Tensor) -> Tensor:
-        """What Newton's method on J_T adds to the logits: a constant, then a multiple of G."""
-        shift = self._shifted(scores, -scores.mean() - math.log(self.settings.nu))
-        slopes, curvatures = self._derivatives(scores + shift)
-        centred = ratio - curvatures @ ratio / curvatures.sum()
-        tilt = slopes @ centred / (curvatures @ centred**2 + curvatures.sum())
-        tilted = self.doubt * tilt.clamp(-MAX_TILT, MAX_TILT) * centred
-        return self._shifted(scores, shift + tilted)
-
-    def _shifted(self, scores: Tensor, correction: Tensor) -> Tensor:
-        for _ in range(2):
-            slopes, curvatures = self._derivatives(scores + correction)
-            correction = correction + (slopes.sum() / curvatures.sum()).clamp(-2, 2)
-        return correction
-
-    def _derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        h = scores.sigmoid()
-        return self.weights * (self.labels - h), self.weights * (h * (1 - h) + 1e-20)
+    def _profile(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The shift of the logits that maximises J_T, by Newton's method, and ∂J_T / ∂logits."""
+        shift = -scores.mean() - math.log(self.settings.nu)
+        for _ in range(NEWTON_STEPS):
+            h = (scores + shift).sigmoid()
+            curvature = self.weights @ (h * (1 - h)) + 1e-20
+            shift = shift + (self.weights @ (self.labels - h) / curvature).clamp(-2, 2)
+        return shift, self.weights * (self.labels - (scores + shift).sigmoid())

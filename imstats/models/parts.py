@@ -221,6 +221,11 @@ class Layered(nn.Module):
         sliding = isinstance(self.filters, Convolution)
         return count * (math.isqrt(dim) - side + 1) ** 2 if sliding else count
 
+    def describe_widths(self) -> str:
+        layers = {"filters": self.filters, "units": self.pooling, "top units": self.top}
+        weights = {name: getattr(layer, "weight", ()) for name, layer in layers.items()}
+        return ", ".join(f"{len(weight)} {name}" for name, weight in weights.items() if len(weight))
+
     def from_pooled(self, y: Tensor) -> Tensor:
         total = self.nonlinearity(y).sum(dim=-1)
         return total if self.top is None else total + self.top(y).sum(dim=-1)

@@ -50,9 +50,7 @@ def one_layer_spline(start: Start) -> Layered:
 
 
 def two_layer(start: Start) -> Layered:
-    neighbours, total = (1, 10) if start.random else (12, 50)
-    responses = start.data @ start.filters.T
-    pooling = neighbour_pooling(responses, start.units, neighbours, start.generator)
+    pooling, total = _neighbours(start), 10 if start.random else 50
     bias = torch.full_like(pooling[:, 0], -4.4)
     return Layered(Filters(start.filters), Pooling(total * pooling), Threshold(bias))
 
@@ -81,11 +79,15 @@ def two_layer_spline(start: Start) -> Layered:
     return Layered(Filters(start.filters), Pooling(pooling * 1.5 / count), Spline(even, (0, 20)))
 
 
+def flat_two_layer_spline(start: Start) -> Layered:
+    flat = start.filters.new_zeros(COEFFICIENTS)
+    return Layered(Filters(start.filters), Pooling(1.5 * _neighbours(start)), Spline(flat, (0, 20)))
+
+
 def two_layer_flexible(start: Start) -> Layered:
     """Flat, with each unit's bend at its mean input."""
-    responses = start.data @ start.filters.T
-    pooling = 16 * neighbour_pooling(responses, start.units, 12, start.generator)
-    mean = parts.log_energy(responses**2 @ pooling.T).mean(dim=0)
+    pooling = 16 * _neighbours(start)
+    mean = parts.log_energy((start.data @ start.filters.T) ** 2 @ pooling.T).mean(dim=0)
     flat = torch.zeros_like(mean)
     return Layered(Filters(start.filters), Pooling(pooling), parts.Ramps(flat, flat, -2 * mean))
 
@@ -117,6 +119,11 @@ def three_layer(start: Start) -> Layered:
 def mrf(start: Start) -> Layered:
     bias = start.filters.new_full((len(start.filters),), -2.0)
     return Layered(parts.Convolution(0.6 * start.filters), Unpooled(), parts.Rectifier(bias))
+
+
+def _neighbours(start: Start) -> Tensor:
+    responses, count = start.data @ start.filters.T, 1 if start.random else 12
+    return neighbour_pooling(responses, start.units, count, start.generator)
 
 
 def _knots(start: Start) -> Tensor:

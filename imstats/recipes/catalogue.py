@@ -36,7 +36,14 @@ class Recipe:
     ladder: TrainSettings | None = None  # for adaptive noise
     after: str | None = None  # the model from which this one starts
     slides: bool = False  # whether its filters are convolutions
-    ours: bool = False  # not the paper's: it is twice as wide, and starts on the ladder
+    ours: bool = False  # not the paper's: it has twice the filters, and by default adaptive noise
+    afresh: Callable[[builders.Start], Layered] | None = None  # a start for adaptive noise alone
+
+    def starting(self, adaptive: bool) -> "Recipe":
+        """The recipe as it starts against this noise."""
+        if adaptive and self.afresh:
+            return replace(self, build=self.afresh, after=None, ours=True)
+        return self
 
     @property
     def keeps_units(self) -> bool:
@@ -44,15 +51,16 @@ class Recipe:
         return self.after is not None and POOLING in RECIPES[self.after].tuned.rates
 
     def settings(
-        self, filters: int, dim: int, steps: int | None, scale: float, adaptive: bool = False
+        self, filters: int, dim: int, steps: int | None, length: float, scale: float, adaptive: bool
     ) -> TrainSettings:
         """The rates for a run of another length or width."""
         tuned = self.ladder if adaptive else self.tuned
         assert tuned
-        if adaptive:  # which finds its own pace
-            tuned = replace(tuned, check_every=max(250, (steps or tuned.steps) // LADDER_CHECKS))
+        total = steps or math.ceil(length * tuned.steps)
+        if adaptive:  # which finds its own pace, and whose checks are dear
+            tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
         else:
-            scale *= min(2, (tuned.steps / (steps or tuned.steps)) ** 0.25)
+            scale *= min(2, (tuned.steps / total) ** 0.25)
 
         def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
             return {
@@ -61,7 +69,7 @@ class Recipe:
 
         return replace(
             tuned,
-            steps=steps or tuned.steps,
+            steps=total,
             stop_early=tuned.stop_early and steps is None,
             rates=scaled(tuned.rates, 1 if self.slides else TUNED_WIDTH / dim),
             rotation_rates=scaled(tuned.rotation_rates, min(2, math.sqrt(TUNED_WIDTH / filters))),
@@ -74,6 +82,7 @@ def _ladder(
 ) -> TrainSettings:
     return TrainSettings(
         adaptive=True,
+        nu=1.0,
         steps=steps,
         rates=rates,
         rotation_rates={FILTERS: rotation} if FILTERS in rates else {},
@@ -85,7 +94,7 @@ def _ladder(
 
 
 FLEXIBLE = {FILTERS: 1e-3, POOLING: 0.008} | dict.fromkeys(RAMPS, 3e-3)
-THREE_LAYER = FLEXIBLE | {TOP: 0.01} | dict.fromkeys(TOP_OUTPUTS, 3e-3)
+THREE_LAYER = {FILTERS: 5e-4, POOLING: 0.005, TOP: 0.004} | dict.fromkeys(RAMPS + TOP_OUTPUTS, 3e-3)
 UNIFORM = {FILTERS: 1e-4, "c": 0.05}  # what differs from those against uniform noise
 
 RECIPES = {
@@ -138,8 +147,9 @@ RECIPES = {
             bend_rates={SPLINE: 1.5e-3},
             bend_epsilon=TAIL_DAMPING,
         ),
-        _ladder(16_000, {FILTERS: 5e-4, POOLING: 0.004, SPLINE: 3e-5}),
+        _ladder(12_000, {FILTERS: 1e-3, POOLING: 0.003, SPLINE: 5e-5}, bend=2e-3),
         after="one-layer-spline",
+        afresh=builders.flat_two_layer_spline,
     ),
     "two-layer-flexible": Recipe(
         builders.two_layer_flexible,
@@ -150,7 +160,7 @@ RECIPES = {
     "three-layer": Recipe(
         builders.three_layer,
         TrainSettings(steps=3000, rates=THREE_LAYER | UNIFORM, rotation_rates={FILTERS: 0.002}),
-        _ladder(16_000, THREE_LAYER),
+        _ladder(12_000, THREE_LAYER, rotation=1e-3),
         after="two-layer-flexible",
         ours=True,
     ),

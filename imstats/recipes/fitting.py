@@ -30,8 +30,9 @@ def train_model(
     patches: Patches,
     *,
     noise: NoiseName | None = None,
-    nu: float = 10.0,
+    nu: float | None = None,
     steps: int | None = None,
+    length: float = 1.0,
     seed: int = 0,
     device: str = "auto",
     precision: PrecisionName = "auto",
@@ -44,8 +45,9 @@ def train_model(
     progress: Progress = lambda check, end: None,
 ) -> Result:
     """Fit a named model by NCE, after any stage that it needs. See docs/training.md."""
-    require_positive(nu=nu, steps=steps, rate_scale=rate_scale, top_units=top_units)
+    require_positive(nu=nu, steps=steps, length=length, rate_scale=rate_scale, top_units=top_units)
     require(noise in (None, *get_args(NoiseName)), "noise must be uniform or adaptive")
+    require(steps is None or length == 1, "give steps or length, not both")
     place, preprocessing = find_device(device), patches.preprocessing
     last = find_recipe(name, preprocessing)
     adaptive = noise == "adaptive" if noise else last.ours
@@ -66,14 +68,15 @@ def train_model(
             seed=seed,
             init=init,
             random_start=random_start and stage is stages[0],
+            adaptive=stage.adaptive,
             bfloat16=bfloat16,
             **stage.widths,
         )
         recipe, layers = RECIPES[stage.name], layers_of(model)
         width = len(layers.filters.weight)
-        settings = recipe.settings(width, model.dim, steps, rate_scale, stage.adaptive)
+        settings = recipe.settings(width, model.dim, steps, length, rate_scale, stage.adaptive)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"
-        settings = replace(settings, nu=nu, seed=seed, precision=products)
+        settings = replace(settings, nu=nu or settings.nu, seed=seed, precision=products)
         for parameter_name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter_name in settings.rates)
         constrain = None

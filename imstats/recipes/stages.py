@@ -18,7 +18,7 @@ def plan_stages(name: str, adaptive: bool, init: str | None, widths: Widths) -> 
 
     A width goes to the stage that makes that layer. The paper's models first meet uniform noise.
     """
-    recipe = RECIPES[name]
+    recipe = RECIPES[name].starting(adaptive)
     if init != name and adaptive and not recipe.ours:
         return [*plan_stages(name, False, init, widths), Stage(name, True, {})]
     if not recipe.after or init in (name, recipe.after):

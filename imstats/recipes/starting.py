@@ -28,10 +28,11 @@ def start_model(
     filters: int | None = None,
     units: int | None = None,
     top_units: int | None = None,
+    adaptive: bool = False,
     bfloat16: bool = False,
 ) -> EnergyModel:
     """The model before training, on the device that holds `data`. The trainer sets its c."""
-    recipe = find_recipe(name, preprocessing)
+    recipe = find_recipe(name, preprocessing).starting(adaptive)
     dim, sphere = data.shape[1], preprocessing.sphere
     require_seed(seed)
     require_positive(filters=filters, units=units, top_units=top_units)

@@ -26,7 +26,7 @@ class FrozenNoise(Noise):
         self.dim, self.sphere, self.base = base.dim, base.sphere, base
         self.copy = deepcopy(model).requires_grad_(False)
         self.chains = CarefulChains(self.copy, base, starts, generator, LEAPFROGS, bfloat16)
-        anneal(self.chains, torch.ones(BURN_IN, 1))
+        anneal(self.chains, starts.new_ones(BURN_IN, 1))
 
     @property
     def beta(self) -> Tensor:
