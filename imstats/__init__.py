@@ -6,7 +6,7 @@ Names load on first use, so that the commands that need no torch do not wait for
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "errors": ["DivergenceError", "ImstatsError"],
@@ -38,6 +38,7 @@ _EXPORTS = {
     "analysis.receptive_fields": ["optimal_stimuli", "pixel_filters"],
     "analysis.responses": ["decode", "encode", "responses"],
     "analysis.scanning": ["scan_image"],
+    "analysis.top_units": ["top_responses"],
     "plots.filters": ["plot_filters"],
     "plots.learning": ["plot_learning"],
     "plots.nonlinearities": ["plot_nonlinearity", "plot_thresholding"],
@@ -45,6 +46,7 @@ _EXPORTS = {
     "plots.pooling": ["plot_icons", "plot_pooling"],
     "plots.scans": ["plot_scan"],
     "plots.tiles": ["plot_patches"],
+    "plots.top_units": ["plot_top_units"],
     "recipes.figures": ["save_figures"],
     "recipes.fitting": ["train_model"],
     "recipes.starting": ["start_model"],

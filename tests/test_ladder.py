@@ -152,7 +152,7 @@ def spoil_at(steps, model):
 
 def test_a_fall_is_made_good_but_not_for_ever(generator, monkeypatch):
     monkeypatch.setattr(ladder, "MAX_FALLS", 1)
-    truth, model, data, noise = start(("gaussian", 2, False), generator)
+    _, model, data, noise = start(("gaussian", 2, False), generator)
     asked = settings(steps=400, check_every=100)
     result = imstats.train(model, data, noise, asked, holdout=data, constrain=spoil_at([99], model))
     assert "slower pace: 1" in result.stop_reason

@@ -43,6 +43,11 @@ def make_patches(
         f"{like} does not say where its images are: name them again",
     )
     settings = precedent.settings(settings) if precedent else _with_defaults_for(paths, settings)
+    dim, count = settings.dim, settings.count
+    require(
+        precedent or settings.whitening == "filter" or dim < count,
+        f"dim is {dim}, but {count} patches have rank {count - 1} at most",
+    )
     assert settings.downsample and settings.intensity
     image_steps = (
         steps.Gamma(float(settings.gamma)),

@@ -68,7 +68,3 @@ class PatchSettings:
             f"dim is {self.dim}, but {self.size}×{self.size} patches without their mean "
             f"have rank {self.size**2 - 1} at most",
         )
-        require(
-            self.dim < self.count,
-            f"dim is {self.dim}, but {self.count} patches have rank {self.count - 1} at most",
-        )

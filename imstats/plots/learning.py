@@ -9,7 +9,7 @@ from imstats.models.energy import EnergyModel
 
 
 def plot_learning(*models: EnergyModel) -> Figure:
-    """J_T and c against the step, for three models abreast."""
+    """J_T, or on the ladder the gain, and c against the step, for three models abreast."""
     require(models and all(m.history for m in models), "learning curves need trained models")
     abreast, rows = min(3, len(models)), math.ceil(len(models) / 3)
     figure = Figure(figsize=(1 + 3.7 * abreast, 4.6 * rows), layout="constrained")
@@ -18,16 +18,17 @@ def plot_learning(*models: EnergyModel) -> Figure:
         row, column = divmod(index, abreast)
         upper, lower = (figure.add_subplot(grid[2 * row + below, column]) for below in (0, 1))
         history = model.history
+        key, title = ("gain", "gain") if "gain" in history else ("objective", "$J_T$")
         for name in ("train", "holdout", "validation"):
-            label = f"{name}: {history['final_objective'][name]:.3f}"
-            upper.plot(history["step"], history["objective"][name], label=label)
-        upper.legend(title="final $J_T$", loc="lower right")
+            label = f"{name}: {history[f'final_{key}'][name]:.3f}"
+            upper.plot(history["step"], history[key][name], label=label)
+        upper.legend(title=f"final {title}", loc="lower right")
+        upper.set_ylabel(f"{title} over the noise, in nats" if key == "gain" else "objective $J_T$")
         upper.set_title(f"{model.name}, ν = {history['settings']['nu']:g}", parse_math=False)
         lower.plot(history["step"], history["c"], color="black")
         lower.set_xlabel("step")
         lower.ticklabel_format(axis="y", useOffset=False)
         if column == 0:
-            upper.set_ylabel("objective $J_T$")
             lower.set_ylabel("log-normaliser $c$")
     for axes in figure.axes:
         axes.grid(alpha=0.3)

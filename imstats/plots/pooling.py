@@ -42,7 +42,7 @@ def plot_pooling(model: EnergyModel, units: Sequence[int] | None = None) -> Figu
         raw.set_ylabel(f"unit {unit}", rotation=0, ha="right", va="center")
         strongest = np.argsort(-weights)[: min(needed[unit], FILTERS_SHOWN)]
         _draw_pooled(pooled, images[strongest], weights[strongest] / weights.max())
-        _draw_icons(icon, lines, weights[None], images.shape[1], 1, [False])
+        draw_icons(icon, lines, weights[None], images.shape[1], 1, [False])
     titles = ["Weights $Q_{ki}$", "Strongest filters, with a bar for each weight", "Icon"]
     for axes, title in zip(grid[0], titles, strict=True):
         axes.set_title(title)
@@ -68,7 +68,7 @@ def plot_icons(model: EnergyModel) -> Figure:
     rows = math.ceil(len(live) / columns)
     figure = Figure(figsize=(12, 0.4 + 11.9 * rows / columns), layout="constrained")
     axes, low = figure.subplots(), low_frequency_units(model)[live].tolist()
-    _draw_icons(axes, strokes(stimuli), pooling[live], stimuli.shape[1], columns, low)
+    draw_icons(axes, strokes(stimuli), pooling[live], stimuli.shape[1], columns, low)
     axes.set_title(
         f"The {len(live)} live units of {len(pooling)} in {model.name}; "
         f"{sum(low)} of low frequency are framed",
@@ -92,7 +92,7 @@ def _draw_pooled(axes: Axes, images: np.ndarray, strengths: np.ndarray) -> None:
     axes.set_ylim(1.15 * height, -0.5)
 
 
-def _draw_icons(
+def draw_icons(
     axes: Axes, lines: Strokes, pooling: np.ndarray, size: int, columns: int, framed: Sequence[bool]
 ) -> None:
     half = 0.5 * lines.length * np.array([np.cos(lines.orientation), np.sin(lines.orientation)])

@@ -61,18 +61,19 @@ def train_model(
     base = noise_for(data, preprocessing.sphere)
 
     def fit(stage: Stage, init: EnergyModel | None) -> Result:
+        recipe = RECIPES[stage.name].starting(stage.adaptive)
         model = start_model(
             stage.name,
             data,
             preprocessing,
             seed=seed,
             init=init,
-            random_start=random_start and stage is stages[0],
+            random_start=random_start and stage is stages[0] and not recipe.after,
             adaptive=stage.adaptive,
             bfloat16=bfloat16,
             **stage.widths,
         )
-        recipe, layers = RECIPES[stage.name], layers_of(model)
+        layers = layers_of(model)
         width = len(layers.filters.weight)
         settings = recipe.settings(width, model.dim, steps, length, rate_scale, stage.adaptive)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"

@@ -44,7 +44,10 @@ def start_model(
         sphere or (filters or dim) >= dim, f"in Rⁿ, {name} has no finite Z with under {dim} filters"
     )
     if init:
-        require(not (random_start or filters), "the filters come from init: give no other start")
+        require(
+            not random_start and filters in (None, len(layers_of(init).filters.weight)),
+            "the filters come from init: give no other start or number of them",
+        )
         require(
             not (units and recipe.keeps_units),
             f"the units of {name} come from init: leave them out",
