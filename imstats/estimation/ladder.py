@@ -6,9 +6,10 @@ The noise is sampled by chains, and this module's work is to let them keep up (d
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
-from torch import Generator
+from torch import Generator, Tensor
 
 from imstats.devices import keep_freed_memory, uses_bfloat16
 from imstats.estimation.bridge import Bridge, cross_bridge
@@ -26,6 +27,7 @@ MAX_DRIFT, MAX_MOVES = 0.25, 8  # chains that drift by more move again, up to th
 FEEDBACK = 5  # how many times the chains' shortfall of β is made up
 MAX_TILT = 0.1  # and the most by which β leaves 1
 DAMPING = 0.85
+PLUMBERS = 1  # chains that each settling rung puts into deep modes
 FALL, MAX_FALLS = 3.0, 3  # a loss of this many nats is a fall, and so many may be made good
 CHECK_CHAINS, CHECK_TEMPERATURES = 64, 200
 FINAL_CHAINS, FINAL_TEMPERATURES = 256, (500, 2000)
@@ -90,6 +92,8 @@ class Ladder:
         if not math.isfinite(divergence):
             self.monitor.diverged("ln p⁰ is no longer finite")
         self._adjust(divergence, length, matrices)
+        if self.settings.plumb and self.step > self.schedule.end:
+            self._plumb()
         # Chains take hundreds of moves between dense and sparse patches, and a model that waited
         # for them would swing to and fro. So β leans the noise towards the data at once. In Rⁿ,
         # a β above 1 could leave it with no finite Z.
@@ -98,6 +102,26 @@ class Ladder:
         for _ in range(MAX_MOVES):
             if noise.move().abs() < max(MAX_DRIFT, 4 / math.sqrt(len(noise.chains.x))):
                 break
+
+    def _plumb(self) -> None:
+        """Move a few chains to data of very high G.
+
+        Chains enter a deep mode so seldom that a fit would give it far too much mass to get its
+        share of them. This trickle fills any mode that chains cannot leave, until it is lowered.
+        """
+        chains, generator = self.noise.chains, self.stepper.generator
+        rows, sources = (
+            torch.randint(len(x), (PLUMBERS,), generator=generator, device=x.device)
+            for x in (chains.x, self._deepest)
+        )
+        chains.x[rows] = self._deepest[sources]
+        chains.refresh()
+
+    @cached_property
+    def _deepest(self) -> Tensor:
+        rows = self.stepper.data.x[: self.settings.check_points]
+        heights = self.noise.chains.log_ratio_at(rows)
+        return rows[heights >= heights.quantile(0.99)]
 
     def _adjust(self, divergence: float, length: int, rate_factor: float) -> None:
         """Hold the rungs `stride` apart: at once by their length, and slowly by the rates."""

@@ -35,6 +35,7 @@ class TrainSettings:
     seed: int = 0
     check_points: int = 20_000  # the most of each kind in a check; the final noise is ten times it
     adaptive: bool = False
+    plumb: bool = True  # with adaptive noise, end by putting chains into the deepest modes
 
     def __post_init__(self) -> None:
         require_positive(

@@ -160,7 +160,8 @@ RECIPES = {
     "three-layer": Recipe(
         builders.three_layer,
         TrainSettings(steps=3000, rates=THREE_LAYER | UNIFORM, rotation_rates={FILTERS: 0.002}),
-        _ladder(12_000, THREE_LAYER, rotation=1e-3),
+        # Its top units shape the upper tail of ln p⁰, and chains leave its modes unaided.
+        replace(_ladder(12_000, THREE_LAYER, rotation=1e-3), plumb=False),
         after="two-layer-flexible",
         ours=True,
     ),

@@ -78,6 +78,7 @@ def train_model(
         settings = recipe.settings(width, model.dim, steps, length, rate_scale, stage.adaptive)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"
         settings = replace(settings, nu=nu or settings.nu, seed=seed, precision=products)
+        settings = replace(settings, plumb=settings.plumb and stage is stages[-1])
         for parameter_name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter_name in settings.rates)
         constrain = None
