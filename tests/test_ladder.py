@@ -144,6 +144,32 @@ def test_it_goes_back_when_the_holdout_gets_worse(generator, device, monkeypatch
     assert result.checks[-1].step < 1500
 
 
+class Spiked(nn.Module):
+    """A standard Gaussian, and a far, narrow one whose share of the mass is learned."""
+
+    def __init__(self):
+        super().__init__()
+        self.log_odds = nn.Parameter(torch.tensor([3.0]))
+
+    def forward(self, x):
+        spike = self.log_odds - 0.5 * ((x - 3) / 0.1).square().sum(dim=1) - 4 * math.log(0.1)
+        return torch.logaddexp(-0.5 * x.square().sum(dim=1), spike)
+
+
+@pytest.mark.parametrize("plumb", [True, False])
+def test_plumbing_lowers_a_mode_that_chains_cannot_leave(plumb, generator, device, monkeypatch):
+    def outside_the_spike(model, base, starts, *rest):
+        return FrozenNoise(model, base, starts.clamp(max=1), *rest)
+
+    monkeypatch.setattr(ladder, "FrozenNoise", outside_the_spike)
+    data = torch.randn(20_000, 4, generator=generator)
+    data[::50] = 3 + 0.1 * data[::50]
+    model = imstats.EnergyModel(Spiked(), 4).to(device)
+    asked = settings(steps=1000, rate=0.3, noise_batch=32, plumb=plumb, check_every=1000)
+    imstats.train(model, data.to(device), white_noise(model), asked)
+    assert (model.density.log_odds.sigmoid() < 0.02) == plumb
+
+
 def spoil_at(steps, model):
     """A `constrain` that wrecks the model at these steps."""
     counter = iter(range(1, 10**6))

@@ -73,9 +73,10 @@ def test_the_report_sets_samples_beside_real_patches(three_layer, two_layer, pat
     assert np.array_equal(curve, three_layer.history["gain"]["validation"])
 
     top = imstats.top_responses(three_layer, patches.validation)
-    favourite = patches.validation[top.drive[:, top.output.std(axis=0).argmax()].argmax()]
+    cosines = torch.nn.functional.normalize(torch.from_numpy(top.drive - top.drive.mean(axis=0)))
+    favourite = patches.validation[cosines[:, top.output.std(axis=0).argmax()].argmax()]
     pixels = patches.preprocessing.to_pixels(favourite)[0]
-    drawn = found["ours-top-units"].draw().axes[3].images[0].get_array()[:10, :10]
+    drawn = found["ours-top-units"].draw().axes[2].images[0].get_array()[:10, :10]
     np.testing.assert_allclose(drawn, pixels / np.abs(pixels).max(), atol=1e-5)
     assert "ours-nonlinearity" in found
     assert "paper-top-units" not in found

@@ -22,7 +22,7 @@ def plot_learning(*models: EnergyModel) -> Figure:
         for name in ("train", "holdout", "validation"):
             label = f"{name}: {history[f'final_{key}'][name]:.3f}"
             upper.plot(history["step"], history[key][name], label=label)
-        upper.legend(title=f"final {title}", loc="lower right")
+        upper.legend(title=f"final {title}")
         upper.set_ylabel(f"{title} over the noise, in nats" if key == "gain" else "objective $J_T$")
         upper.set_title(f"{model.name}, ν = {history['settings']['nu']:g}", parse_math=False)
         lower.plot(history["step"], history["c"], color="black")
@@ -32,4 +32,5 @@ def plot_learning(*models: EnergyModel) -> Figure:
             lower.set_ylabel("log-normaliser $c$")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
+        axes.locator_params(axis="x", nbins=5)
     return figure

@@ -11,29 +11,34 @@ from imstats.plots.pooling import draw_icons
 from imstats.plots.tiles import show_tiles
 
 UNITS_SHOWN = 14
-PATCHES_SHOWN = 12
+PATCHES_SHOWN = 6
 
 
 def plot_top_units(model: EnergyModel, data: np.ndarray) -> Figure:
     """For the top units that matter most on `data`, (count, dim): their inputs and favourites."""
     top, stimuli = top_responses(model, data), optimal_stimuli(model)
     units, lines = np.argsort(-top.output.std(axis=0))[:UNITS_SHOWN], strokes(stimuli)
+    # Relative to the other units, or the same few extreme patches would lead for all of them.
+    centred = top.drive - top.drive.mean(axis=0)
+    preference = centred / np.linalg.norm(centred, axis=1, keepdims=True)
     figure = Figure(figsize=(12, 0.9 + 0.8 * len(units)), layout="constrained")
-    grid = figure.subplots(len(units), 4, squeeze=False, width_ratios=[0.9, 1, 1, PATCHES_SHOWN])
-    for (label, *icons, tiles), unit in zip(grid, units, strict=True):
-        favourites = np.argsort(-top.drive[:, unit])[:PATCHES_SHOWN]
-        label.text(0, 0.5, f"unit {unit}\n{top.output[favourites, unit].mean():+.1f}", va="center")
+    widths = [0.9, 1, PATCHES_SHOWN, 1, PATCHES_SHOWN]
+    grid = figure.subplots(len(units), 5, squeeze=False, width_ratios=widths)
+    for (label, *panels), unit in zip(grid, units, strict=True):
+        most = top.output[top.drive[:, unit].argmax(), unit]
+        label.text(0, 0.5, f"unit {unit}\n{most:+.1f}", va="center")
         label.set_axis_off()
-        for axes, sign in zip(icons, (1, -1), strict=True):
+        for icon, tiles, sign in zip(panels[::2], panels[1::2], (1, -1), strict=True):
             # Squares, or hundreds of faint strokes would bury the strong ones.
             weights = (sign * top.weights[unit]).clip(min=1e-15) ** 2
-            draw_icons(axes, lines, weights[None], stimuli.shape[1], 1, [False])
-        show_tiles(tiles, preprocessing_of(model).to_pixels(data[favourites]), PATCHES_SHOWN)
-    titles = ["", "Excited\nby", "Inhibited\nby", "The patches that drive it most"]
+            draw_icons(icon, lines, weights[None], stimuli.shape[1], 1, [False])
+            extremes = data[np.argsort(-sign * preference[:, unit])[:PATCHES_SHOWN]]
+            show_tiles(tiles, preprocessing_of(model).to_pixels(extremes), PATCHES_SHOWN)
+    titles = ["", "Excited\nby", "Prefers, more than the other units do", "Inhibited\nby", "Shuns"]
     for axes, title in zip(grid[0], titles, strict=True):
         axes.set_title(title, fontsize="medium")
     figure.suptitle(
-        f"Top units of {model.name}, with the nats that each adds to ln p for those patches",
+        f"Top units of {model.name}, with the nats that each adds to ln p when driven most",
         parse_math=False,
     )
     return figure

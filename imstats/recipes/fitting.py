@@ -77,8 +77,10 @@ def train_model(
         width = len(layers.filters.weight)
         settings = recipe.settings(width, model.dim, steps, length, rate_scale, stage.adaptive)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"
-        settings = replace(settings, nu=nu or settings.nu, seed=seed, precision=products)
-        settings = replace(settings, plumb=settings.plumb and stage is stages[-1])
+        plumb = settings.plumb and stage is stages[-1]
+        settings = replace(
+            settings, nu=nu or settings.nu, seed=seed, precision=products, plumb=plumb
+        )
         for parameter_name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter_name in settings.rates)
         constrain = None
