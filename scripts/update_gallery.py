@@ -1,6 +1,6 @@
 """Copy small versions of the figures that the docs show into figures/.
 
-python scripts/update_gallery.py RUN    # a run on van Hateren's images, with its best, mrf and control
+python scripts/update_gallery.py RUN    # a run on van Hateren's images, with best, mrf and control
 
 The run RUN-wide (docs/adaptive.md), the default run and `make simulations` must be there too.
 """

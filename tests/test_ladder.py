@@ -166,8 +166,10 @@ def test_plumbing_lowers_a_mode_that_chains_cannot_leave(plumb, generator, devic
     data[::50] = 3 + 0.1 * data[::50]
     model = imstats.EnergyModel(Spiked(), 4).to(device)
     asked = settings(steps=1000, rate=0.3, noise_batch=32, plumb=plumb, check_every=1000)
-    imstats.train(model, data.to(device), white_noise(model), asked)
-    assert (model.density.log_odds.sigmoid() < 0.02) == plumb
+    odds = model.density.log_odds.data  # with no chain in the spike, these would rise for ever
+    data, noise = data.to(device), white_noise(model)
+    imstats.train(model, data, noise, asked, constrain=lambda: odds.clamp_(max=3))
+    assert (odds.sigmoid() < 0.02) == plumb
 
 
 def spoil_at(steps, model):

@@ -27,5 +27,5 @@ def top_responses(model: EnergyModel, x: ArrayLike) -> TopResponses:
         raise ImstatsError(f"{model.name} has no third layer")
     y = torch.from_numpy(responses(model, x).second).to(model.c.device)
     slopes = top.weight @ top.whitening * torch.exp(-top.mean)  # ∂z / ∂y = exp(−z)
-    drive, output, slopes = (t.numpy(force=True) for t in (top.drive(y), top(y), slopes))
-    return TopResponses(drive, output, slopes @ pooling_weights(model))
+    drive, output, by_y = (t.numpy(force=True) for t in (top.drive(y), top(y), slopes))
+    return TopResponses(drive, output, by_y @ pooling_weights(model))
