@@ -46,7 +46,7 @@ def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
     optimiser = GuidedAdam(filters, {"weight": 0.0}, {"weight": 0.02}, {})
     for step in range(400):
         (filters.weight * target).sum().backward()
-        optimiser.scale_rates(1 - step / 400)
+        optimiser.scale_rates(matrices=1 - step / 400, others=0)
         optimiser.step()
     torch.testing.assert_close(filters.weight, target, atol=2e-3, rtol=0)
 
