@@ -179,7 +179,8 @@ def train(
     say("gain by ĉ" if result.gain else "J_T", ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
     say("ĉ", result.bridge or f"{fitted.c.item():.3f}")
     if (log_z := imstats.exact_log_z(fitted)) is not None:
-        say("ĉ + ln Z", f"{fitted.c.item() + log_z:.3f} (0 if the data follow the model)")
+        proviso = "ĉ is right" if result.bridge else "the data follow the model"
+        say("ĉ + ln Z", f"{fitted.c.item() + log_z:.3f} (0 if {proviso})")
     say("wrote", output)
 
 
