@@ -13,6 +13,7 @@ import torch
 from angular_mixture import directions, growing_mixtures
 
 import imstats
+from imstats.devices import uses_bfloat16
 
 HOLDOUT_ROWS = 10_000
 
@@ -23,7 +24,7 @@ def mixture_gain(patches: imstats.Patches) -> float:
         directions(torch.from_numpy(rows))
         for rows in (patches.fit, patches.holdout[:HOLDOUT_ROWS], patches.validation)
     )
-    fast = torch.cpu.get_capabilities().get("avx512_bf16")
+    fast = uses_bfloat16("auto", fit.device, fit.shape[1])
     best, reported, started = -math.inf, math.nan, time.perf_counter()
     for mixture in growing_mixtures(fit, holdout, torch.bfloat16 if fast else torch.float32):
         held, gain = (mixture.gains(u).mean().item() for u in (holdout, validation))

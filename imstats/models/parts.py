@@ -5,8 +5,8 @@ one-layer           Layered(Filters(W), Squares(), Threshold(b))
 one-layer-spline    Layered(Filters(W), Unpooled(), Spline(a, (-10, 10)))
 two-layer           Layered(Filters(W), Pooling(Q), Threshold(b))
 two-layer-spline    Layered(Filters(W), Pooling(Q), Spline(a, (0, 20)))
-two-layer-flexible  Layered(Filters(W), Pooling(Q), Ramps(a, g, t))
-three-layer         Layered(Filters(W), Pooling(Q), Ramps(a, g, t), Top(…))
+two-layer-flexible  Layered(Filters(W), Pooling(Q), Ramps(a, g, b))
+three-layer         Layered(Filters(W), Pooling(Q), Ramps(a, g, b), Top(…))
 mrf                 Layered(Convolution(W), Unpooled(), Rectifier(b))
 """
 
