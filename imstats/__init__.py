@@ -29,6 +29,7 @@ _EXPORTS = {
     "estimation.results": ["Fit"],
     "estimation.objective": ["objectives", "solve_c"],
     "estimation.settings": ["TrainSettings"],
+    "estimation.team": ["join_team"],
     "estimation.trainer": ["train"],
     "analysis.ais": ["ais_log_z"],
     "analysis.evaluation": ["Evaluation", "evaluate"],

@@ -1,7 +1,9 @@
 """Where the work runs, in what precision it multiplies matrices, and how a GPU is kept busy."""
 
 import gc
+import os
 from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 
@@ -10,9 +12,11 @@ from imstats.errors import ImstatsError, require
 MIN_BFLOAT16_DIM = 32  # smaller products gain no speed for the precision that they lose
 CALLS_BEFORE_RECORDING = 3  # they make what is made on first use, such as Adam's moments
 
+CompileName = Literal["never", "if-possible", "always"]
+
 
 def find_device(name: str) -> torch.device:
-    """Resolve `auto`, `cpu`, `cuda` or `cuda:N`."""
+    """Resolve `auto`, `cpu`, `cuda` or `cuda:N`. Under torchrun, each process has its own GPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, colon, index = name.partition(":")
@@ -20,12 +24,18 @@ def find_device(name: str) -> torch.device:
         raise ImstatsError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
     if kind == "cpu":
         return torch.device("cpu")
+    index = index or os.environ.get("LOCAL_RANK", "0")
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     require(
-        int(index or 0) < count,
+        int(index) < count,
         f"no GPU for --device {name}: PyTorch {torch.__version__} finds {count} CUDA devices",
     )
-    return torch.device("cuda", int(index or 0))
+    return torch.device("cuda", int(index))
+
+
+def for_float64(values: torch.Tensor) -> torch.Tensor:
+    """`values`, on a device that has float64. Apple's MPS has none."""
+    return values.cpu() if values.is_mps else values
 
 
 def uses_bfloat16(precision: str, device: torch.device, dim: int) -> bool:
@@ -44,6 +54,27 @@ def products_in(bfloat16: bool, device: torch.device) -> torch.autocast:
     """A context in which matrix products are in bfloat16, or stay as they are."""
     # Autocast's cache would reuse, for a gradient, weights that were cast without one.
     return torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False)
+
+
+def compiled(function: Callable[..., Any], when: CompileName) -> Callable[..., Any]:
+    """`function` with its elementwise work fused, which needs a C++ compiler and some seconds."""
+    if when == "never":
+        return function
+    from torch._dynamo.exc import ShortenTraceback
+
+    chosen = torch.compile(function, dynamic=False)
+
+    def run(*arguments: Any) -> Any:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except ShortenTraceback as error:
+            cause = str(error).strip().splitlines()[0]
+            require(when == "if-possible", f"cannot compile here: {cause}")
+            chosen = function
+            return function(*arguments)
+
+    return run
 
 
 def keep_freed_memory() -> None:
@@ -79,7 +110,8 @@ def replayed(work: Callable[[], None], generator: torch.Generator) -> Callable[[
                 return
             if calls == CALLS_BEFORE_RECORDING + 1:
                 gc.collect()  # freeing an earlier graph during the recording would spoil it
-                with torch.cuda.graph(graph, stream=stream):
+                # NCCL has a thread of its own, whose calls would spoil it too.
+                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                     work()
             graph.replay()
 

@@ -45,8 +45,8 @@ class Bar:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Bar]:
-    console = Console(stderr=True)
+def progress_bar(quiet: bool = False) -> Iterator[Bar]:
+    console = Console(stderr=True, quiet=quiet)
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

@@ -1,6 +1,6 @@
-"""Fit the two-layer model with ebmkit's NCE trainer. Run this file to tune its settings.
+"""Fit an image model with ebmkit's NCE trainer. Run this file to tune its settings.
 
-python scripts/ebmkit_peer.py PATCHES [--seconds 120] [--start random|ours] [--vary NAME ...]
+python scripts/ebmkit_peer.py PATCHES [--model two-layer] [--start ours] [--vary NAME ...]
 """
 
 import argparse
@@ -20,18 +20,25 @@ WARM_UP = 0.01  # of the run
 
 @dataclass(frozen=True)
 class PeerSettings:
-    """AdamW with a rate for each kind of parameter, held and then lowered in a line to 0."""
+    """AdamW with a rate for each part of the model, held and then lowered in a line to 0."""
 
-    batch: int = 128
     filters: float = 0.0025
+    batch: int = 256
     pooling: float = 0.04
-    bias: float = 0.005
-    c: float = 0.2
+    nonlinearity: float = 0.005
     filter_decay: float = 0.08
+    c: float = 0.1
     cooling: float = 0.5  # the share of the run over which the rates fall
 
 
-TUNED = {"random": PeerSettings(), "ours": PeerSettings(batch=256, c=0.1)}
+TUNED = {  # by model, dimensions and start
+    ("two-layer", 160, "random"): PeerSettings(batch=128, c=0.2),
+    ("two-layer", 160, "ours"): PeerSettings(),
+    ("ica", 160, "ours"): PeerSettings(0.001, 512, filter_decay=0.02, c=0.0125),
+    ("two-layer-spline", 160, "ours"): PeerSettings(0.00125, 128, 0.014, 0.00125),
+    ("two-layer", 64, "ours"): PeerSettings(0.005, 256, 0.08, 0.0025, filter_decay=0.02),
+    ("two-layer", 600, "ours"): PeerSettings(4e-5, 128, nonlinearity=0.0012, c=0.4),
+}
 
 
 class Energy(torch.nn.Module):
@@ -46,8 +53,8 @@ class Energy(torch.nn.Module):
 class Noise(torch.distributions.Distribution):
     """Our noise, in the form of a torch distribution."""
 
-    def __init__(self, dim: int, seed: int) -> None:
-        self.noise, self.generator = imstats.SphereNoise(dim), torch.Generator().manual_seed(seed)
+    def __init__(self, dim: int, generator: torch.Generator) -> None:
+        self.noise, self.generator = imstats.SphereNoise(dim), generator
         super().__init__(event_shape=torch.Size([dim]), validate_args=False)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> torch.Tensor:
@@ -57,41 +64,52 @@ class Noise(torch.distributions.Distribution):
         return self.noise.log_prob(value)
 
 
-def score(model: imstats.EnergyModel, rows: np.ndarray) -> float:
-    """J_T in float32, against the same million fresh noise points for every model."""
-    noise, generator = imstats.SphereNoise(model.dim), torch.Generator().manual_seed(2012)
-    sets = {"rows": noise.label(torch.from_numpy(rows))}
-    return imstats.objectives(model, sets, noise.batches(10**6, generator), NU)["rows"]
+def score(model: imstats.EnergyModel, rows: np.ndarray, noise_points: int = 10**6) -> float:
+    """J_T in float32, against the same fresh noise for every model."""
+    device = model.c.device
+    noise, generator = imstats.SphereNoise(model.dim), torch.Generator(device).manual_seed(2012)
+    sets = {"rows": noise.label(torch.from_numpy(rows).to(device))}
+    return imstats.objectives(model, sets, noise.batches(noise_points, generator), NU)["rows"]
 
 
 def fit_peer(
-    patches: imstats.Patches, start: str, settings: PeerSettings, seconds: float, seed: int
+    name: str,
+    patches: imstats.Patches,
+    start: str,
+    settings: PeerSettings,
+    seconds: float,
+    seed: int,
+    device: str = "cpu",
 ) -> imstats.EnergyModel:
-    """Train for `seconds`. The peer's start and its solve for c are not counted."""
+    """Train for `seconds`. The peer's start and its solves for c are not counted."""
     torch.manual_seed(seed)
-    data = torch.from_numpy(patches.fit)
+    data = torch.from_numpy(patches.fit).to(device)
     model = imstats.start_model(
-        "two-layer", data, patches.preprocessing, seed=seed, random_start=start == "random"
+        name,
+        data,
+        patches.preprocessing,
+        seed=seed,
+        random_start=start == "random",
+        filters=data.shape[1],
+        adaptive=True,  # the start of two-layer-spline that needs no earlier stage
     )
-    noise = Noise(model.dim, seed)
+    noise = Noise(model.dim, torch.Generator(device).manual_seed(seed))
 
     def solve_c(rows: int) -> None:
         samples = noise.noise.batches(rows, noise.generator)
         imstats.solve_c(model, noise.noise.label(data[:rows]), samples, NU)
 
     solve_c(20_000)
-    loss = ebm.NoiseContrastiveEstimation(noise, noise_ratio=NU)
+    loss = ebm.NoiseContrastiveEstimation(noise, noise_ratio=NU).to(device)
     loss.log_z.data = -model.c.detach()
-    filters, pooling, bias = model.density.parameters()
-    groups = [
-        {"params": [filters], "lr": settings.filters, "weight_decay": settings.filter_decay},
-        {"params": [pooling], "lr": settings.pooling},
-        {"params": [bias], "lr": settings.bias},
-        {"params": [loss.log_z], "lr": settings.c},
-    ]
+    groups = [{"params": [loss.log_z], "lr": settings.c}]
+    for path, parameter in model.density.named_parameters():
+        part = path.partition(".")[0]
+        decay = settings.filter_decay if part == "filters" else 0
+        groups.append({"params": [parameter], "lr": getattr(settings, part), "weight_decay": decay})
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0, fused=True)
     rates = [group["lr"] for group in optimiser.param_groups]
-    trainer = ebm.Trainer(Energy(model), loss, optimiser, device="cpu")
+    trainer = ebm.Trainer(Energy(model), loss, optimiser, device=device)
     started = time.perf_counter()
     while (done := (time.perf_counter() - started) / seconds) < 1:
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
@@ -101,22 +119,25 @@ def fit_peer(
     return model
 
 
-def tune(patches: imstats.Patches, start: str, seconds: float, names: list[str]) -> PeerSettings:
+def tune(
+    name: str, patches: imstats.Patches, start: str, seconds: float, vary: list[str], device: str
+) -> PeerSettings:
     """Double or halve each setting in turn for as long as J_T on the holdout rises."""
 
     def holdout_score(settings: PeerSettings) -> float:
-        value = score(fit_peer(patches, start, settings, seconds, seed=100), patches.holdout)
+        model = fit_peer(name, patches, start, settings, seconds, 100, device)
+        value = score(model, patches.holdout, 200_000)
         print(f"{value:.4f}  {settings}", flush=True)
         return value
 
-    best = TUNED[start]
+    best = TUNED.get((name, patches.validation.shape[1], start), PeerSettings())
     best_score = holdout_score(best)
-    for name in names:
+    for setting in vary:
         first = best
         for factor in (2, 0.5):
             while True:
-                value = getattr(best, name)
-                trial = replace(best, **{name: type(value)(value * factor)})
+                value = getattr(best, setting)
+                trial = replace(best, **{setting: type(value)(value * factor)})
                 if (trial_score := holdout_score(trial)) <= best_score:
                     break
                 best, best_score = trial, trial_score
@@ -128,8 +149,11 @@ def tune(patches: imstats.Patches, start: str, seconds: float, names: list[str])
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Tune ebmkit's trainer on the holdout.")
     parser.add_argument("patches")
+    parser.add_argument("--model", default="two-layer")
     parser.add_argument("--seconds", type=float, default=120)
-    parser.add_argument("--start", choices=list(TUNED), default="random")
+    parser.add_argument("--start", choices=["random", "ours"], default="random")
     parser.add_argument("--vary", nargs="+", default=list(asdict(PeerSettings())))
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    print("best:", tune(imstats.load_patches(args.patches), args.start, args.seconds, args.vary))
+    patches = imstats.load_patches(args.patches)
+    print("best:", tune(args.model, patches, args.start, args.seconds, args.vary, args.device))

@@ -4,6 +4,7 @@ import copy
 import math
 
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import nn
 
 import imstats
@@ -91,6 +92,15 @@ def asymptotic_covariance(truth, noise, nu):
     inverse = torch.linalg.pinv(g.T @ (weight[:, None] * g), rtol=1e-10, hermitian=True)
     pulled = inverse @ (weight @ g)
     return inverse - (1 + 1 / nu) * torch.outer(pulled, pulled), mass @ g
+
+
+def misses(found, noise, nu, count):
+    """How many standard errors each entry of a fitted unmixing matrix lies from the planted one."""
+    _, order = linear_sum_assignment((found @ MIXING).abs().T, maximize=True)
+    found = found[order] * (found[order] @ MIXING).diagonal().sign()[:, None]
+    covariance, _ = asymptotic_covariance(imstats.EnergyModel(ica(MIXING.inverse()), 3), noise, nu)
+    errors = (covariance.diagonal()[1:].reshape(3, 3) / count).sqrt()
+    return (found - MIXING.inverse()).abs() / errors
 
 
 def normaliser_error(truth, noise, nu, count):

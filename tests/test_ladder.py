@@ -16,6 +16,7 @@ from imstats.estimation.bridge import cross_bridge
 from imstats.estimation.objective import best_shift
 from imstats.estimation.rungs import RungStepper
 from imstats.estimation.schedule import LadderSchedule
+from imstats.estimation.source import Source
 from imstats.sampling.frozen import FrozenNoise
 from imstats.sampling.hmc import CarefulChains
 from imstats.sampling.noise import white_noise
@@ -206,9 +207,9 @@ def test_a_run_repeats_on_any_default_device_whatever_the_validation_set(generat
 def test_a_step_and_a_move_need_no_value_on_the_host(case, generator):
     _, model, data, base = start(case, generator, count=1024)
     noise = FrozenNoise(model, base, data, generator, bfloat16=True)
-    stepper = RungStepper(model, base.label(data), noise, settings(), generator)
+    stepper = RungStepper(model, Source(data, base), noise, settings(), generator)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        stepper.advance()
+        stepper.step(1.0, 1.0)
         with pytest.raises(RuntimeError, match="local_scalar_dense"):
             noise.move().item()
 

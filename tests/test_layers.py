@@ -14,6 +14,7 @@ def test_imports_point_one_way(layer):
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     assert files
     assert set(re.findall(r"from imstats\.(\w+)", source)) <= {
+        "adam",
         "devices",
         "errors",
         *LAYERS[: LAYERS.index(layer) + 1],

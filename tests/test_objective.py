@@ -10,6 +10,7 @@ from scipy import stats
 
 import imstats
 from imstats.estimation.objective import chance_objective, objective
+from imstats.estimation.source import Source
 from imstats.estimation.stepper import Stepper
 
 nus = st.floats(1e-3, 1e4)
@@ -84,7 +85,7 @@ def test_the_fast_gradient_has_the_mean_of_plain_autograd(patches, device, preci
 
     settings = imstats.TrainSettings(nu=nu, precision=precision)
     on_device = torch.Generator(device).manual_seed(2)
-    stepper = Stepper(model.to(device), noise.label(data.to(device)), noise, settings, on_device)
+    stepper = Stepper(model.to(device), Source(data.to(device), noise), noise, settings, on_device)
     fast = torch.stack([flat_gradient(stepper.estimate(), model) for _ in range(rounds)])
     slow = torch.stack([plain() for _ in range(rounds)])
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import imstats
 from imstats import ImstatsError
-from imstats.data import steps
+from imstats.data import collection, shuffling, steps
 
 
 @pytest.fixture
@@ -140,7 +140,10 @@ def test_copies_and_small_images_are_passed_over(make, tmp_path, image_folder):
         assert list(file["sources/name"].asstr()) == [f"{seed}.png" for seed in range(5)]
 
 
-def test_memory_does_not_grow_with_the_count(tmp_path):
+def test_memory_does_not_grow_with_the_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffling, "BUCKET_BYTES", 2**20)  # so that both counts fill every buffer
+    monkeypatch.setattr(collection, "CHUNK_PIXELS", 2**16)
+
     def peak(count):
         tracemalloc.start()
         imstats.make_patches([], tmp_path / "p.h5", imstats.PatchSettings(16, 64, count))

@@ -45,14 +45,14 @@ def test_apportioning_is_whole_proportional_and_within_room(room, share, seed):
 
 
 def test_rows_are_shuffled_across_buckets_and_stay_paired(tmp_path, monkeypatch):
-    monkeypatch.setattr(shuffling, "BUCKET_ROWS", 300)
+    monkeypatch.setattr(shuffling, "BUCKET_BYTES", 4 * 300)
     with h5py.File(tmp_path / "rows.h5", "w") as file:
-        datasets = [file.create_dataset(name, (2005,), int) for name in "ab"]
+        datasets = [file.create_dataset(name, (2005, 1), int) for name in "ab"]
         writer = shuffling.ShuffledWriter(datasets, 5, 2000, np.random.default_rng(0))
-        for chunk in np.split(np.arange(2000), [3, 700, 701, 1500]):
+        for chunk in np.split(np.arange(2000)[:, None], [3, 700, 701, 1500]):
             writer.write(chunk, -chunk)
         writer.finish()
-        first, second = (dataset[5:] for dataset in datasets)
+        first, second = (dataset[5:, 0] for dataset in datasets)
     assert sorted(first) == list(range(2000))
     assert np.array_equal(first, -second)
     for neighbour in (np.arange(2000), np.roll(first, 1)):

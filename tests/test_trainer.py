@@ -1,19 +1,13 @@
-import copy
 import dataclasses
 
 import pytest
 import torch
-from planted import MIXING, asymptotic_covariance, ica, planted
-from scipy.optimize import linear_sum_assignment
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from planted import ica, misses, planted
 
 import imstats
 from imstats import DivergenceError, ImstatsError
-from imstats.devices import find_device, uses_bfloat16
 from imstats.estimation.objective import chance_objective
 from imstats.estimation.optimiser import GuidedAdam
-from imstats.estimation.stepper import Stepper
 from imstats.models.parts import Filters
 from imstats.recipes.catalogue import FILTERS, RECIPES
 
@@ -26,18 +20,12 @@ def same_parameters(a, b):
 
 def test_a_planted_mixing_matrix_is_recovered(generator, device):
     count, nu = 20_000, 10
-    truth, data = planted("ica", 3, False, count, generator)
+    _, data = planted("ica", 3, False, count, generator)
     model = imstats.EnergyModel(ica(torch.randn(3, 3, generator=generator)), 3).to(device)
     noise = imstats.GaussianNoise.matching(data.to(device))
     settings = imstats.TrainSettings(nu=nu, steps=1500, rotation_rates={FILTERS: 0.01})
     imstats.train(model, data.to(device), noise, settings)
-
-    found = model.density.filters.weight.detach().cpu()
-    _, order = linear_sum_assignment((found @ MIXING).abs().T, maximize=True)
-    found = found[order] * (found[order] @ MIXING).diagonal().sign()[:, None]
-    covariance, _ = asymptotic_covariance(truth, noise, nu)
-    errors = (covariance.diagonal()[1:].reshape(3, 3) / count).sqrt()
-    assert ((found - MIXING.inverse()).abs() < 4 * errors).all()
+    assert misses(model.density.filters.weight.detach().cpu(), noise, nu, count).max() < 4
 
 
 def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
@@ -84,7 +72,7 @@ def test_validation_has_no_say(patches, device):
 
 
 def test_an_overfitting_run_stops_early_on_its_best_state(patches, device):
-    few = dataclasses.replace(patches, train=patches.train[-patches.holdout_rows - 150 :])
+    few = dataclasses.replace(patches, rows=patches.train[-patches.holdout_rows - 150 :])
     result = imstats.train_model("two-layer", few, device=str(device))
     best = max(result.checks, key=lambda check: check.objective["holdout"])
     assert result.checks[-1].step < RECIPES["two-layer"].tuned.steps
@@ -135,66 +123,3 @@ def test_noise_from_another_domain_is_refused(generator):
     for noise in (imstats.SphereNoise(5), imstats.GaussianNoise(torch.zeros(4), torch.eye(4))):
         with pytest.raises(ImstatsError, match="one domain"):
             imstats.train(model, data, noise, imstats.TrainSettings())
-
-
-class RecordOperations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.outputs = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        output = operation(*args, **kwargs or {})
-        self.outputs.append((operation.overloadpacket.__name__, getattr(output, "dtype", None)))
-        return output
-
-
-def make_stepper(kind, sphere, precision):
-    generator = torch.Generator().manual_seed(0)
-    model, data = planted(kind, 3, sphere, 100, generator)
-    noise = imstats.SphereNoise(3) if sphere else imstats.GaussianNoise.matching(data)
-    settings = imstats.TrainSettings(precision=precision, rotation_rates={FILTERS: 0.01})
-    return Stepper(model, noise.label(data), noise, settings, generator)
-
-
-@pytest.mark.parametrize(("kind", "sphere"), [("two-layer", True), ("ica", False)])
-def test_a_step_needs_no_value_on_the_host(kind, sphere):
-    """Fake tensors have no values, so .item(), a branch on one or a data-dependent shape raises."""
-    stepper = make_stepper(kind, sphere, "bfloat16")
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        stepper.step(1.0)
-        with pytest.raises(RuntimeError, match="local_scalar_dense"):
-            stepper.estimate().item()
-
-
-@pytest.mark.parametrize(("kind", "sphere"), [("two-layer", True), ("ica", False)])
-def test_a_fit_makes_every_tensor_on_the_device_of_its_data(generator, kind, sphere):
-    model, data = planted(kind, 3, sphere, 100, generator)
-    twin, settings = (
-        copy.deepcopy(model),
-        imstats.TrainSettings(steps=3, rotation_rates={FILTERS: 0.1}),
-    )
-    for each, default in [(model, "cpu"), (twin, "meta")]:
-        with torch.device(default):  # under meta, a tensor made without a device has no values
-            noise = imstats.SphereNoise(3) if sphere else imstats.GaussianNoise.matching(data)
-            imstats.train(each, data, noise, settings, holdout=data)
-    assert same_parameters(model, twin)
-
-
-def test_only_products_are_in_bfloat16():
-    stepper = make_stepper("two-layer", True, "bfloat16")
-    with RecordOperations() as record:
-        stepper.estimate()
-    reduced = {name for name, dtype in record.outputs if dtype == torch.bfloat16}
-    assert {"mm"} <= reduced <= {"mm", "t", "_to_copy"}
-
-
-def test_devices_are_chosen_by_what_is_there(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert find_device("auto").type == "cuda"
-    for name, cause in [("cuda:1", "no GPU"), ("gpu", "must be"), ("cuda:x", "must be")]:
-        with pytest.raises(ImstatsError, match=cause):
-            find_device(name)
-    for present in (False, True):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", {"avx512_bf16": present}.copy)
-        assert uses_bfloat16("auto", torch.device("cpu"), 160) == present

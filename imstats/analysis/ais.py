@@ -75,8 +75,8 @@ def ais_log_z(
     while True:
         progress(f"AIS with {temperatures:,} temperatures")
         journey = anneal(_start(model, data, noise, chains, generator), *plan.route(temperatures))
-        forward, reverse = journey.log_weights
-        require(journey.log_weights.isfinite().all(), f"ln p of {model.name} is not finite")
+        forward, reverse = log_weights = journey.log_weights()[-1]
+        require(log_weights.isfinite().all(), f"ln p of {model.name} is not finite")
         estimates = Estimate.from_weights(forward, 1), Estimate.from_weights(reverse, -1)
         result = AisResult(*estimates, temperatures, chains)
         if result.agreed or temperatures == max_temperatures:

@@ -75,8 +75,10 @@ def evaluate(
     for model in models:
         model.require_preprocessing(patches.preprocessing)
     place = find_device(device)
-    noise = noise_for(torch.from_numpy(patches.fit).to(place), patches.preprocessing.sphere)
-    data = noise.label(torch.from_numpy(patches.validation).to(place))
+    validation = torch.from_numpy(patches.validation).to(place)
+    noise = noise_for(torch.from_numpy(patches.excerpt().fit), patches.preprocessing.sphere)
+    noise = noise.to(validation)
+    data = noise.label(validation)
     blocks = position_blocks(patches.validation_positions, patches.preprocessing.shape[0])
     log_noise = _array(data.log_noise)
 

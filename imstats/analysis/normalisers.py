@@ -19,7 +19,7 @@ def exact_log_z(model: EnergyModel) -> float | None:
         case Layered(pooling=Unpooled(), nonlinearity=Laplace(), filters=filters) if (
             not model.sphere and len(filters.weight) == model.dim
         ):
-            weight = filters.weight.detach().double()
+            weight = filters.weight.detach().cpu().double()
             return model.dim / 2 * math.log(2) - weight.slogdet().logabsdet.item()
     return None
 
@@ -37,7 +37,7 @@ def quadrature_log_z(
     """
     points, log_weights = quadrature_rule(model.dim, model.sphere, resolution, scale)
     points = points + torch.as_tensor(centre, dtype=points.dtype, device="cpu")
-    exact = copy.deepcopy(model).to("cpu", torch.float64)
+    exact = copy.deepcopy(model).cpu().double()
     log_density = torch.cat([exact(chunk) for chunk in points.split(2**16)])
     return (log_density + log_weights).logsumexp(dim=0).item()
 

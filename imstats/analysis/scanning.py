@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from imstats.analysis import responses as layers
 from imstats.data import decoding
 from imstats.data.arrays import real_array
-from imstats.data.collection import Track
 from imstats.data.positions import contrast_levels, variance_level
+from imstats.data.survey import Track
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import preprocessing_of

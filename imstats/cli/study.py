@@ -10,7 +10,7 @@ from typer import Argument, Option
 import imstats
 from imstats.cli.common import Device, Seed, load_on, say
 from imstats.data.files import check_output
-from imstats.data.settings import IntensityName, PatchSettings, SplitName, WhiteningName
+from imstats.data.settings import MEMORY, IntensityName, PatchSettings, SplitName, WhiteningName
 from imstats.errors import require
 from imstats.progress import progress_bar
 
@@ -145,12 +145,22 @@ def train(
     random_start: Annotated[
         bool, Option("--random-start", help="Start from random filters, not from FastICA's.")
     ] = False,
+    batch: Annotated[
+        int | None, Option(help="Patches in a step.  [default: the model's own, more on a GPU]")
+    ] = None,
+    compile: Annotated[
+        bool | None, Option(help="Fuse a step by torch.compile.  [default: in a long fit on a CPU]")
+    ] = None,
+    memory: Annotated[
+        float, Option(help="Training patches of more gigabytes than this stream from the file.")
+    ] = MEMORY,
 ) -> None:
     """Fit a model to patches by noise-contrastive estimation."""
-    check_output(output, [patch_file])
-    data = imstats.load_patches(patch_file)
-    started = time.perf_counter()
-    with progress_bar() as bar:
+    data = imstats.load_patches(patch_file, memory)
+    with imstats.join_team(device) as team, progress_bar(quiet=not team.leads) as bar:
+        if team.leads:
+            check_output(output, [patch_file])
+        started = time.perf_counter()
         result = imstats.train_model(
             model,
             data,
@@ -167,12 +177,18 @@ def train(
             rate_scale=rate_scale,
             init=imstats.load_model(init) if init else None,
             random_start=random_start,
+            batch=batch,
+            compile=compile,
+            team=team,
             progress=bar.show_check,
         )
+    if not team.leads:
+        return
     fitted, seconds = result.model, time.perf_counter() - started
     imstats.save_model(fitted, output)
     products = fitted.history["settings"]["precision"]
-    say("model", f"{model}, {seconds:.1f} s on {fitted.c.device} with {products} products")
+    where = f"{fitted.c.device}" + f" in {team.size} processes" * (team.size > 1)
+    say("model", f"{model}, {seconds:.1f} s on {where} with {products} products")
     say("widths", fitted.density.describe_widths())
     say("stopped", result.stop_reason)
     scores = result.gain or result.objective

@@ -1,34 +1,22 @@
-"""A set of images, read one at a time, from which distinct patches are drawn."""
+"""A set of images, read a few at a time, from which distinct patches are drawn."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from imstats.data import positions
 from imstats.data.decoding import read_image
-from imstats.data.positions import Part
+from imstats.data.positions import Chunk, Part
 from imstats.data.precedent import Precedent
 from imstats.data.settings import DEFAULT_VALIDATION, PatchSettings
-from imstats.data.steps import Step, apply_steps
-from imstats.errors import ImstatsError, require
+from imstats.data.steps import Step
+from imstats.data.survey import IMAGE_THREADS, Survey, Track
+from imstats.data.threads import in_threads
+from imstats.errors import require
 
 CHUNK_PIXELS = 2**21
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]  # wraps a named pass, to show its progress
-
-
-@dataclass
-class Source:
-    path: Path
-    sha256: str  # of the decoded grey values
-    columns: list[np.ndarray]  # for each part
-    histogram: np.ndarray  # positions by part and contrast level
 
 
 class Collection:
@@ -47,90 +35,57 @@ class Collection:
         like: Precedent | None = None,
     ) -> None:
         self.steps, self.settings, self.track = steps, settings, track
-        self.passed_over: Counter[str] = Counter()
         rng = np.random.default_rng(settings.seed)
-        self.sources = self._survey(paths)
-        if settings.split == "images":
-            self._give_each_image_one_part(rng, like.parts if like else {})
-        training = sum(source.histogram[: Part.VALIDATION].sum(axis=0) for source in self.sources)
-        self.level = (
-            positions.variance_level(like.preprocessing.min_variance)
-            if like
-            else positions.lowest_level(np.asarray(training), settings.variance_cut)
-        )
-        self.quota = self._plan(rng)  # (images, parts)
-
-    def chunks(self, purpose: str, *parts: Part) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
-        """Yield a part, some of its patches (count, pixels) and their (image, row, column)."""
-        size = self.settings.size
-        chunk = CHUNK_PIXELS // size**2
-        for index in self.track(np.flatnonzero(self.quota[:, parts].any(axis=1)).tolist(), purpose):
-            source = self.sources[index]
-            image = self._prepare(source.path, read_image(source.path))
-            passes = positions.contrast_levels(image, size) >= self.level
-            windows = sliding_window_view(image, (size, size))
-            for part in parts:
-                columns = source.columns[part]
-                candidates = np.flatnonzero(passes.take(columns, axis=1))
-                rng = np.random.default_rng([self.settings.seed, 1, index, part])
-                chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
-                for start in range(0, len(chosen), chunk):
-                    row, which = np.divmod(chosen[start : start + chunk], len(columns))
-                    places = np.column_stack([np.full_like(row, index), row, columns[which]])
-                    yield part, windows[row, columns[which]].reshape(len(row), -1), places
-
-    def _prepare(self, path: Path, grey: np.ndarray) -> np.ndarray:
-        try:
-            return apply_steps(self.steps, grey)
-        except ImstatsError as error:
-            raise ImstatsError(f"cannot use {path}: {error}") from error
-
-    def _survey(self, paths: Sequence[Path]) -> list[Source]:
-        size, by_regions = self.settings.size, self.settings.split == "regions"
-        sources: dict[str, Source] = {}
-        largest = (0, 0)
-        for path in self.track(paths, "reading"):
-            grey = read_image(path)
-            digest = hashlib.sha256(np.ascontiguousarray(grey).data).hexdigest()
-            if digest in sources:
-                self.passed_over["copies of another image"] += 1
-                continue
-            image = self._prepare(path, grey)
-            height, width = image.shape
-            largest = max(largest, (width, height), key=min)
-            columns = (
-                positions.region_columns(width, size)
-                if by_regions
-                else positions.whole_image_columns(width, size)
+        with tempfile.TemporaryFile() as scratch:
+            self.survey = survey = Survey(steps, settings, scratch)
+            survey.read(track(paths, "reading"))
+            self.sources, self.passed_over = survey.sources, survey.passed_over
+            if settings.split == "images":
+                self._give_each_image_one_part(rng, like.parts if like else {})
+            training = sum(counts[: Part.VALIDATION].sum(axis=0) for counts in survey.histograms())
+            self.level = (
+                positions.variance_level(like.preprocessing.min_variance)
+                if like
+                else positions.lowest_level(np.asarray(training), settings.variance_cut)
             )
-            if height < size or not columns[Part.FIT].size:
-                self.passed_over["images too small"] += 1
-                continue
-            levels = positions.contrast_levels(image, size)
-            histogram = [
-                np.bincount(levels.take(starts, axis=1).ravel(), minlength=positions.LEVEL_COUNT)
-                for starts in columns
-            ]
-            sources[digest] = Source(path, digest, columns, np.array(histogram, np.uint32))
-        need = " in three separate regions (or use --split images)" if min(largest) >= size else ""
-        require(
-            sources,
-            f"the images are too small for {size}×{size} patches{need}: "
-            f"the largest is {largest[0]}×{largest[1]} after downsampling",
+            room = [counts[:, self.level :].sum(axis=1) for counts in survey.histograms()]
+        self.quota = self._plan(np.array(room), rng)  # (images, parts)
+
+    def chunks(self, purpose: str, *parts: Part) -> Iterator[Chunk]:
+        def choose(decoded: tuple[int, np.ndarray | None]) -> list[Chunk]:
+            return [*self._choose(*decoded, parts)]
+
+        indices = np.flatnonzero(self.quota[:, parts].any(axis=1)).tolist()
+        decoded = (
+            (index, None if self.sources[index].kept else read_image(self.sources[index].path))
+            for index in self.track(indices, purpose)
         )
-        return list(sources.values())
+        for chunks in in_threads(choose, decoded, IMAGE_THREADS):
+            yield from chunks
+
+    def _choose(
+        self, index: int, grey: np.ndarray | None, parts: Sequence[Part]
+    ) -> Iterator[Chunk]:
+        source, size = self.sources[index], self.settings.size
+        image, levels = source.kept or self.survey.prepare(source.path, np.asarray(grey))
+        passes, chunk = levels >= self.level, CHUNK_PIXELS // size**2
+        for part in parts:
+            columns = self.survey.columns(image.shape[1], source.part)[part]
+            candidates = np.flatnonzero(passes.take(columns, axis=1))
+            rng = np.random.default_rng([self.settings.seed, 1, index, part])
+            chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
+            for start in range(0, len(chosen), chunk):
+                rows, which = np.divmod(chosen[start : start + chunk], len(columns))
+                places = np.column_stack([np.full_like(rows, index), rows, columns[which]])
+                yield Chunk(part, places.astype(np.int32), image, size)
 
     def _give_each_image_one_part(self, rng: np.random.Generator, known: dict[str, Part]) -> None:
         count = len(self.sources)
         require(count >= len(Part), f"--split images needs at least 3 images, not {count}")
         for source, drawn in zip(self.sources, positions.image_parts(count, rng), strict=True):
-            part = known.get(source.sha256, drawn)
-            # The survey filed the whole image under the first part.
-            source.columns = source.columns[-part:] + source.columns[:-part]
-            source.histogram = np.roll(source.histogram, part, axis=0)
+            source.part = known.get(source.sha256, drawn)
 
-    def _plan(self, rng: np.random.Generator) -> np.ndarray:
-        room = np.array([s.histogram[:, self.level :].sum(axis=1) for s in self.sources], np.int64)
+    def _plan(self, room: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         fit, holdout, validation = room.sum(axis=0).tolist()
         count = self.settings.count
         count = min(count, fit + holdout) if self.settings.or_all else count

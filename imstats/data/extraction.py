@@ -5,18 +5,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from imstats.data import steps
-from imstats.data.collection import Collection, Track
+from imstats.data.collection import Collection
 from imstats.data.decoding import is_van_hateren
 from imstats.data.files import check_output
 from imstats.data.patch_file import Validation, write_patches
 from imstats.data.positions import Part, level_variance
 from imstats.data.precedent import Precedent
 from imstats.data.preprocessing import Preprocessing
-from imstats.data.settings import FILTER_SIDE, PatchSettings
+from imstats.data.settings import PatchSettings
 from imstats.data.sources import find_images
+from imstats.data.survey import Track
+from imstats.data.whitening import fit_whitening
 from imstats.errors import require
 
 
@@ -29,7 +30,7 @@ def make_patches(
 ) -> dict[str, str]:
     """Write a patch file from image files and folders; with none, from scikit-image's photographs.
 
-    Memory holds one image and one chunk of patches at a time: a first pass counts positions, a
+    Memory holds a few images and chunks of patches at a time: a first pass counts positions, a
     second fits the whitening, a third writes. `track` may wrap each pass in a progress bar.
     With `like`, the preprocessing is that patch file's, and so is the validation set if its images
     are among these. Returns each step's name and what it did.
@@ -129,35 +130,12 @@ def _fit_preprocessing(
     collection: Collection, image_steps: tuple[steps.Step, ...]
 ) -> Preprocessing:
     settings = collection.settings
-    patch_steps = (steps.RemoveMean(), _fit_whitening(collection))
+    patch_steps = (steps.RemoveMean(), fit_whitening(collection))
     return Preprocessing(
         (settings.size, settings.size, 1),
         image_steps + patch_steps + ((steps.Sphere(),) if settings.sphere else ()),
         level_variance(collection.level),
     )
-
-
-def _fit_whitening(collection: Collection) -> steps.Whiten | steps.WhiteningFilter:
-    settings = collection.settings
-    if settings.whitening == "pca":
-        return _fit_pca(collection, settings.size, settings.dim)
-    tiles = _fit_pca(collection, FILTER_SIDE, FILTER_SIDE**2 - 1)
-    return steps.WhiteningFilter.from_tiles(tiles, settings.size)
-
-
-def _fit_pca(collection: Collection, side: int, dim: int) -> steps.Whiten:
-    """Of the tiles of this side into which the training patches divide."""
-    size = collection.settings.size
-    count, total, products = 0, np.zeros(side**2), np.zeros((side**2, side**2))
-    for _, patches, _ in collection.chunks("whitening", Part.FIT, Part.HOLDOUT):
-        windows = sliding_window_view(patches.reshape(-1, size, size), (side, side), axis=(1, 2))
-        tiles = windows[:, ::side, ::side].astype(np.float64, order="C").reshape(-1, side**2)
-        centred = steps.RemoveMean()(tiles)
-        count += len(centred)
-        total += centred.sum(axis=0)
-        products += centred.T @ centred
-    mean = total / count
-    return steps.Whiten.from_moments(mean, products / count - np.outer(mean, mean), dim)
 
 
 def _source_table(collection: Collection) -> dict[str, np.ndarray]:

@@ -1,34 +1,46 @@
 """The layout of a patch file (docs/file-formats.md)."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import h5py
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from imstats.data import hdf5
 from imstats.data.hdf5 import Tree
-from imstats.data.positions import Part
+from imstats.data.positions import Chunk, Part
 from imstats.data.preprocessing import Preprocessing
+from imstats.data.settings import MEMORY
 from imstats.data.shuffling import ShuffledWriter
+from imstats.data.streaming import WINDOW_BLOCKS, finite, shuffled_blocks
+from imstats.data.threads import in_threads
 from imstats.errors import require
 
 EXAMPLES = 49
+MAX_WINDOW = 0.25  # gigabytes; a larger one shuffles no better, and takes longer to fill
 
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """A patch file in memory. Arrays are float32, one patch a row."""
+    """A patch file. Arrays are float32, one patch a row."""
 
-    train: np.ndarray
+    rows: np.ndarray | h5py.Dataset  # of `train`; they stay in the file if they exceed `memory`
     validation: np.ndarray
     holdout_rows: int
     preprocessing: Preprocessing
     settings: Tree
     validation_positions: np.ndarray  # each row's image, top row and left column
     examples: np.ndarray  # a few validation patches before any patch step, (count, height, width)
+    memory: float = MEMORY
+
+    @cached_property
+    def train(self) -> np.ndarray:
+        """Read whole, however large. imstats itself uses `excerpt` and `stream`."""
+        return finite(self.rows[()], self.rows) if self.streams else self.rows
 
     @property
     def fit(self) -> np.ndarray:
@@ -39,6 +51,30 @@ class Patches:
     def holdout(self) -> np.ndarray:
         """The rows of `train` that decide when to stop. They share no pixel with the others."""
         return self.train[len(self.train) - self.holdout_rows :]
+
+    @property
+    def streams(self) -> bool:
+        return isinstance(self.rows, h5py.Dataset)
+
+    def stream(self, seed: int) -> Iterator[np.ndarray]:
+        """The rows of `fit`, in blocks of one size and without end."""
+        end, row_bytes = len(self.rows) - self.holdout_rows, 4 * self.rows.shape[1]
+        window = min(end, 1e9 * min(self.memory, MAX_WINDOW) / row_bytes)
+        return shuffled_blocks(self.rows, end, max(1, int(window / WINDOW_BLOCKS)), seed)
+
+    def excerpt(self) -> Self:
+        """Patches in memory: these, or if they stream, a new copy of some from all over."""
+        if not self.streams:
+            return self
+        blocks = self.stream(seed=0)
+        block = next(blocks)
+        count, end = WINDOW_BLOCKS * len(block), len(self.rows) - self.holdout_rows
+        held = min(self.holdout_rows, count // 4)
+        rows = np.empty((count + held, block.shape[1]), np.float32)
+        for slot in range(WINDOW_BLOCKS):  # interleaved, so that the first rows are like the rest
+            rows[slot:count:WINDOW_BLOCKS] = next(blocks) if slot else block
+        rows[count:] = finite(self.rows[end : end + held], self.rows)
+        return replace(self, rows=rows, holdout_rows=held)
 
 
 class Validation(NamedTuple):
@@ -53,30 +89,35 @@ class Validation(NamedTuple):
         return cls(file["validation"][()], file["positions/validation"][()], examples)
 
 
-def load_patches(path: str | Path) -> Patches:
+def load_patches(path: str | Path, memory: float = MEMORY) -> Patches:
+    """Training patches of more than `memory` gigabytes stay in the file, and stream from it."""
+    require(memory > 0, f"memory must be above 0, not {memory}")
     with hdf5.reading(Path(path), "patch") as file:
         preprocessing = Preprocessing.from_tree(hdf5.read_tree(file["preprocessing"]))
         validation, positions, examples = Validation.read(file, preprocessing)
-        train = file["train"][()]
-        require(
-            np.isfinite(train).all() and np.isfinite(validation).all(),
-            f"{path} holds NaN or infinite values",
-        )
+        finite(validation, train := file["train"])
+        if train.nbytes > 1e9 * memory:
+            # By a second handle, which stays open and so outlasts a new file of the same name.
+            rows = h5py.File(file.id.reopen())["train"]
+        else:
+            rows = finite(train[()], train)
         holdout_rows = int(file.attrs["holdout_rows"])
         settings = hdf5.read_tree(file["settings"])
-    return Patches(train, validation, holdout_rows, preprocessing, settings, positions, examples)
+    return Patches(
+        rows, validation, holdout_rows, preprocessing, settings, positions, examples, memory
+    )
 
 
 def write_patches(
     path: Path,
-    chunks: Iterable[tuple[Part, np.ndarray, np.ndarray]],
+    chunks: Iterable[Chunk],
     counts: Sequence[int],
     preprocessing: Preprocessing,
     settings: Tree,
     sources: Tree,
     copied: Validation | None = None,
 ) -> None:
-    """Encode and shuffle chunks of (part, patches, positions), `counts[part]` rows in all.
+    """Encode and shuffle chunks of patches, `counts[part]` rows in all.
 
     A `copied` validation set takes the place of that part's chunks, row for row.
     """
@@ -98,11 +139,12 @@ def write_patches(
             Part.VALIDATION: ShuffledWriter(validation_sets, 0, validation, rng),
         }
         examples, seen, spacing = [], 0, max(1, validation // EXAMPLES)
-        for part, patches, places in chunks:
-            writers[part].write(preprocessing.encode(patches), places)
-            if part == Part.VALIDATION:
-                examples.append(patches[-seen % spacing :: spacing].copy())
-                seen += len(patches)
+        with threadpool_limits(1, "blas"):
+            for chunk, x in in_threads(lambda c: (c, preprocessing.encode(c.cut())), chunks):
+                writers[chunk.part].write(x, chunk.places)
+                if chunk.part == Part.VALIDATION:
+                    examples.append(chunk.cut(slice(-seen % spacing, None, spacing)))
+                    seen += len(x)
         for writer in writers.values():
             writer.finish()
         if copied:

@@ -5,9 +5,11 @@ of the patch's variance, so that a histogram counts exactly the positions that p
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 BAND_ROWS = 128  # a large photograph is worked through in bands that fit a processor's cache
 LEVELS_PER_OCTAVE = 32
@@ -19,6 +21,18 @@ class Part(IntEnum):
     FIT = 0  # training patches that give gradients
     HOLDOUT = 1  # training patches that decide when to stop
     VALIDATION = 2  # only reported
+
+
+class Chunk(NamedTuple):
+    """Patches of one image and one part, which are cut out by the thread that needs them."""
+
+    part: Part
+    places: np.ndarray  # each patch's image, row and column
+    image: np.ndarray
+    size: int
+
+    def cut(self, which: slice = slice(None)) -> np.ndarray:
+        return cut_patches(self.image, self.size, *self.places[which, 1:].T)
 
 
 def region_columns(width: int, size: int) -> list[np.ndarray]:
@@ -38,9 +52,9 @@ def region_columns(width: int, size: int) -> list[np.ndarray]:
     return [fit, starts(holdout, width), starts(left, left + middle)]
 
 
-def whole_image_columns(width: int, size: int) -> list[np.ndarray]:
-    """As `region_columns`, for an image that serves the first part alone."""
-    return [np.arange(width - size + 1 if part == Part.FIT else 0) for part in Part]
+def whole_image_columns(width: int, size: int, served: Part) -> list[np.ndarray]:
+    """As `region_columns`, for an image that serves one part alone."""
+    return [np.arange(width - size + 1 if part == served else 0) for part in Part]
 
 
 def image_parts(count: int, rng: np.random.Generator) -> list[Part]:
@@ -53,6 +67,8 @@ def image_parts(count: int, rng: np.random.Generator) -> list[Part]:
 def contrast_levels(image: np.ndarray, size: int) -> np.ndarray:
     """The level of every position, of shape (height − size + 1, width − size + 1)."""
     height, width = image.shape
+    if min(height, width) < size:
+        return np.empty((0, 0), np.uint16)
     levels = np.empty((height - size + 1, width - size + 1), np.uint16)
     for top in range(0, len(levels), BAND_ROWS):
         rows = levels[top : top + BAND_ROWS]
@@ -65,6 +81,13 @@ def contrast_levels(image: np.ndarray, size: int) -> np.ndarray:
         relative = (power - mean**2).astype(np.float32) / FLAT_VARIANCE
         rows[:] = (LEVELS_PER_OCTAVE * np.log2(relative.clip(min=1))).clip(max=LEVEL_COUNT - 1)
     return levels
+
+
+def cut_patches(image: np.ndarray, size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The patches at these positions, (count, pixels)."""
+    # With a patch's row as one item, NumPy copies twice as fast.
+    lines = sliding_window_view(image, (size, size)).view(f"V{size * image.itemsize}")[..., 0]
+    return lines[rows, columns].view(image.dtype)
 
 
 def lowest_level(histogram: np.ndarray, variance_cut: float) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from imstats.data.steps import (
     WhiteningFilter,
     apply_steps,
 )
+
+ROUNDING = 1e-3  # another sample of the same images moves the whitening a hundred times as far
+
+
+def _close(a: Any, b: Any) -> bool:
+    if isinstance(a, str) or np.shape(a) != np.shape(b):
+        return np.array_equal(a, b)
+    return bool(np.linalg.norm(a - b) <= ROUNDING * np.linalg.norm(a))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +48,7 @@ class Preprocessing:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two files exactly when their coordinates mean the same."""
+        """Equal for two files exactly when their steps are."""
         digest = hashlib.sha256(repr(self.shape).encode())
         for step in self.steps:
             digest.update(step.kind.encode())
@@ -48,6 +56,17 @@ class Preprocessing:
                 is_text = isinstance(value, str)
                 digest.update(value.encode() if is_text else np.asarray(value, "<f8").tobytes())
         return digest.hexdigest()[:16]
+
+    def matches(self, other: Self) -> bool:
+        """Whether the coordinates mean the same, but for rounding, which differs by processor."""
+        if self.fingerprint == other.fingerprint:
+            return True
+        kinds, other_kinds = ([step.kind for step in each.steps] for each in (self, other))
+        return (self.shape, kinds) == (other.shape, other_kinds) and all(
+            _close(value, getattr(theirs, name))
+            for ours, theirs in zip(self.steps, other.steps, strict=True)
+            for name, value in asdict(ours).items()
+        )
 
     def prepare(self, grey: np.ndarray) -> np.ndarray:
         """A whole image, (height, width), as it is when patches are cut from it."""

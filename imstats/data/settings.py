@@ -11,6 +11,7 @@ WhiteningName = Literal["pca", "filter"]
 
 FILTER_SIDE = 9
 DEFAULT_VALIDATION = 20_000
+MEMORY = 2.0  # gigabytes of patches; fixed, so that no fit depends on what else is running
 MAX_SIZE = 100  # the covariance and its eigenvectors take size⁴ numbers each
 
 

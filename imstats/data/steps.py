@@ -136,9 +136,10 @@ class Whiten(PatchStep):
     variance_kept: float
 
     @classmethod
-    def from_moments(cls, mean: np.ndarray, covariance: np.ndarray, dim: int) -> Self:
-        variances, axes = np.linalg.eigh(covariance)
-        variances, axes = variances[::-1], axes[:, ::-1]
+    def from_spectrum(
+        cls, mean: np.ndarray, variances: np.ndarray, axes: np.ndarray, dim: int
+    ) -> Self:
+        """From the covariance's eigenvalues D, the largest first, and its eigenvectors E."""
         # Relative to the data's power, and well above what float32 pixels leave in a null space.
         rank = int((variances > 1e-9 * (variances[0] + mean @ mean)).sum())
         require(dim <= rank, f"dim is {dim}, but the training patches have rank {rank}")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
+from imstats.devices import for_float64
 from imstats.estimation.objective import best_shift
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import BURN_IN, Estimate, anneal, both_ways, dense_at_ends
@@ -52,10 +53,12 @@ def cross_bridge(
     """Estimate −ln Z, with one chain from each of the model's `samples` and as many from noise."""
     starts = torch.cat([noise.sample(len(samples), generator).x, samples])
     chains = CarefulChains(model, noise, starts, generator, LEAPFROGS, bfloat16)
-    route = torch.from_numpy(both_ways(dense_at_ends(temperatures)))
-    ratios = anneal(chains, route).log_ratios[BURN_IN:].double()  # (temperatures, 2, chains)
-    rises = route[BURN_IN:].diff(dim=0).to(ratios)[..., None]
-    work = torch.cat([torch.zeros_like(ratios[:1]), (rises * ratios[:-1]).cumsum(dim=0)])
+    journey = anneal(chains, torch.from_numpy(both_ways(dense_at_ends(temperatures))))
+    work = journey.log_weights()[BURN_IN:]  # (temperatures, 2, chains)
+    ratios, betas = (
+        for_float64(values[BURN_IN:]).double() for values in (journey.log_ratios, journey.betas)
+    )
+    rises = betas.diff(dim=0)[..., None]
 
     def by_beta(values: Tensor) -> Tensor:
         return torch.cat([values[:, 0], values[:, 1].flip(0)], dim=1)

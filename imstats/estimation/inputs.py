@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from torch.distributions import Distribution
 
 from imstats.data.arrays import real_array
+from imstats.devices import for_float64
 from imstats.errors import ImstatsError, require
 from imstats.estimation.estimators import Estimator
 from imstats.estimation.family import Family
@@ -64,7 +65,7 @@ def _as_points(data: Any) -> Tensor:
         data.ndim and len(data) > 1 and data.numel(),
         f"the data must hold at least 2 points, one a row, but have shape {tuple(data.shape)}",
     )
-    return data.detach()
+    return for_float64(data.detach())
 
 
 def initial_values(family: Family, starts: Mapping[str, Any], count: int) -> Tensor:

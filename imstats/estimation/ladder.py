@@ -11,14 +11,14 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import keep_freed_memory, uses_bfloat16
+from imstats.devices import uses_bfloat16
 from imstats.estimation.bridge import Bridge, cross_bridge
 from imstats.estimation.monitor import Check, Monitor, Progress
 from imstats.estimation.rungs import RungStepper
 from imstats.estimation.schedule import LadderSchedule
 from imstats.estimation.settings import TrainSettings
+from imstats.estimation.source import Source
 from imstats.sampling.frozen import FrozenNoise
-from imstats.sampling.noise import Noise, Points
 
 LONGEST_RUNG = 4  # steps; there are chains enough for each step to have its own
 STRIDE = 0.3  # nats of KL divergence from one rung to the next, at the full rate
@@ -37,20 +37,20 @@ class Ladder:
     def __init__(
         self,
         monitor: Monitor,
-        data: Points,
-        base: Noise,
+        source: Source,
         settings: TrainSettings,
         generator: Generator,
         constrain: Callable[[], None] | None,
     ) -> None:
-        keep_freed_memory()
         self.monitor, self.model, self.settings = monitor, monitor.model, settings
-        bfloat16 = uses_bfloat16(settings.precision, data.x.device, base.dim)
+        self.team, base = monitor.team, source.noise
+        bfloat16 = uses_bfloat16(settings.precision, generator.device, base.dim)
         # From data, the chains feel at once any mode that the model has only where data are.
-        count, device = LONGEST_RUNG * settings.noise_batch, data.x.device
-        starts = data.x[torch.randint(len(data.x), (count,), generator=generator, device=device)]
-        self.noise = FrozenNoise(self.model, base, starts, generator, bfloat16)
-        self.stepper = RungStepper(self.model, data, self.noise, settings, generator, constrain)
+        starts = source.draw(LONGEST_RUNG * settings.noise_batch, generator).x
+        self.noise = FrozenNoise(self.model, base, starts, generator, bfloat16, settings.compile)
+        self.stepper = RungStepper(
+            self.model, source, self.noise, settings, generator, constrain, self.team
+        )
         self.schedule = LadderSchedule(settings.steps)
         self.step, self.rungs, self.length = 0, 0, LONGEST_RUNG
         self.pace, self.stride, self.falls = 0.5, STRIDE, 0
@@ -79,28 +79,28 @@ class Ladder:
         return bridge
 
     def _rung(self, length: int) -> None:
-        stepper, noise = self.stepper, self.noise
+        stepper, noise, team = self.stepper, self.noise, self.team
         stepper.damping.fill_(DAMPING if self.step < self.schedule.end else 0)
         stepper.shortfall.zero_()
         for step in range(self.step, self.step + length):
             matrices, others = self.schedule.rate_factors(step)
-            stepper.optimiser.scale_rates(self.pace * matrices, self.pace * others)
-            stepper.advance()
+            stepper.step(self.pace * matrices, self.pace * others)
         self.step, self.rungs = self.step + length, self.rungs + 1
 
-        divergence = noise.freeze(self.model).item()
+        divergence = team.average(noise.freeze(self.model)).item()
         if not math.isfinite(divergence):
             self.monitor.diverged("ln p⁰ is no longer finite")
         self._adjust(divergence, length, matrices)
-        if self.settings.plumb and self.step > self.schedule.end:
+        if self.settings.plumb and self.step > self.schedule.end and team.leads:
             self._plumb()
         # Chains take hundreds of moves between dense and sparse patches, and a model that waited
         # for them would swing to and fro. So β leans the noise towards the data at once. In Rⁿ,
         # a β above 1 could leave it with no finite Z.
-        lean = FEEDBACK * stepper.shortfall / length
+        lean = FEEDBACK * team.average(stepper.shortfall) / length
         noise.chains.beta.fill_(1).add_(lean.clamp(-MAX_TILT, MAX_TILT if noise.sphere else 0))
+        caught_up = max(MAX_DRIFT, 4 / math.sqrt(team.size * len(noise.chains.x)))
         for _ in range(MAX_MOVES):
-            if noise.move().abs() < max(MAX_DRIFT, 4 / math.sqrt(len(noise.chains.x))):
+            if team.average(noise.move()).abs() < caught_up:
                 break
 
     def _plumb(self) -> None:
@@ -119,7 +119,7 @@ class Ladder:
 
     @cached_property
     def _deepest(self) -> Tensor:
-        rows = self.stepper.data.x[: self.settings.check_points]
+        rows = self.stepper.source.points.x[: self.settings.check_points]
         heights = self.noise.chains.log_ratio_at(rows)
         return rows[heights >= heights.quantile(0.99)]
 
@@ -134,7 +134,9 @@ class Ladder:
     def _cross(self, chains: int, temperatures: int, bfloat16: bool) -> Bridge:
         noise = self.noise
         samples, generator = noise.chains.x[:chains], noise.chains.generator
-        return cross_bridge(noise.copy, samples, noise.base, temperatures, generator, bfloat16)
+        own = cross_bridge(noise.copy, samples, noise.base, temperatures, generator, bfloat16)
+        c, se, gap, bulk_c = self.team.means([own.c, own.se, own.gap, own.bulk_c])
+        return Bridge(c, se / math.sqrt(self.team.size), gap, bulk_c, temperatures)
 
     def _check(self) -> Check:
         bridge = self._cross(CHECK_CHAINS, CHECK_TEMPERATURES, self.stepper.bfloat16)

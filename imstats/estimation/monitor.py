@@ -9,7 +9,14 @@ import torch
 from torch import Tensor
 
 from imstats.errors import DivergenceError
-from imstats.estimation.objective import all_logits, chance_objective, objectives
+from imstats.estimation.objective import (
+    all_logits,
+    best_shift,
+    chance_objective,
+    objective,
+    objectives,
+)
+from imstats.estimation.team import Team
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Points
 
@@ -35,12 +42,15 @@ Progress = Callable[[Check, int], None]  # is told each check, and the step at w
 
 
 class Monitor:
-    """Scores `sets` against one fixed sample of noise. Only "train" and "holdout" steer a run."""
+    """Scores `sets` against one fixed sample of noise. Only "train" and "holdout" steer a run.
+
+    Each member of `team` gives its own part of the points, and all get the mean of their scores.
+    """
 
     def __init__(
-        self, model: EnergyModel, sets: Mapping[str, Points], noise: Points, nu: float
+        self, model: EnergyModel, sets: Mapping[str, Points], noise: Points, nu: float, team: Team
     ) -> None:
-        self.model, self.sets, self.noise, self.nu = model, sets, noise, nu
+        self.model, self.sets, self.noise, self.nu, self.team = model, sets, noise, nu, team
         self.checks: list[Check] = []
         self.best: Check | None = None
         self.best_state: dict[str, Tensor] = {}
@@ -48,15 +58,34 @@ class Monitor:
 
     def score(self, sets: Mapping[str, Points], noise: Iterable[Points]) -> dict[str, float]:
         started = time.perf_counter()
-        scores = objectives(self.model, sets, noise, self.nu)
+        scores = self._pooled(objectives(self.model, sets, noise, self.nu))
         self.seconds += time.perf_counter() - started
         return scores
 
+    @torch.no_grad()
+    def finish(self, sets: Mapping[str, Points], noise: Iterable[Points]) -> dict[str, float]:
+        """Solve for c, which steps leave a little off, and `score` without a second pass."""
+        found = {name: all_logits(self.model, [data], self.nu) for name, data in sets.items()}
+        noise_logits = all_logits(self.model, noise, self.nu)
+        shift = self.team.average(best_shift(found["train"], noise_logits, self.nu))
+        self.model.c.add_(shift)
+        return self._pooled(
+            {
+                k: objective(v + shift, noise_logits + shift, self.nu).item()
+                for k, v in found.items()
+            }
+        )
+
     def gains(self, sets: Mapping[str, Points]) -> dict[str, float]:
-        return {name: all_logits(self.model, [x], 1).mean().item() for name, x in sets.items()}
+        own = {name: all_logits(self.model, [x], 1).mean().item() for name, x in sets.items()}
+        return self._pooled(own)
+
+    def _pooled(self, scores: dict[str, float]) -> dict[str, float]:
+        return dict(zip(scores, self.team.means([*scores.values()]), strict=True))
 
     def check(self, step: int, normalised: bool = False) -> Check:
         """If the model is `normalised`, it is judged by likelihood, for J_T then says little."""
+        self.team.unite(self.model)
         # Reading c first waits out a GPU's queue of steps, which is no part of scoring.
         c = self.model.c.item()
         gains = self.gains(self.sets) if normalised else {}

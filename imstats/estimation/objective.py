@@ -13,13 +13,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Points
 
 RESAMPLING_FLOOR = 0.3  # of the mean h; it bounds the weights
+NEWTON_STEPS = 3
 
 
 def logits(model: EnergyModel, points: Points, nu: float) -> Tensor:
@@ -60,19 +61,31 @@ def objectives(
 
 
 def resampled_objective(
-    model: EnergyModel, data: Points, noise: Points, nu: float, kept: int, generator: Generator
+    model: EnergyModel,
+    data: Points,
+    noise: Points,
+    nu: float,
+    kept: int,
+    offset: Tensor,
+    track_c: bool = False,
 ) -> Tensor:
     """An unbiased estimate of J_T, and of its gradient, that differentiates `kept` noise points.
 
     A noise point's gradient is proportional to h, which for most is near 0. So all are scored
     without gradients, and those to differentiate are drawn in proportion to h plus a floor.
+    `offset`, uniform on [0, 1), is all the chance in that draw. With `track_c`, c first moves to
+    its best value for this batch.
     """
-    h = all_logits(model, [noise], nu).sigmoid()
+    scored = all_logits(model, [noise], nu)
+    h = scored.sigmoid()
     priority = h + RESAMPLING_FLOOR * h.mean() + 1e-20
-    offset = torch.rand((), generator=generator, device=h.device)
     rows = systematic_resample(priority, kept, offset)
     both = Points(*map(torch.cat, zip(data, noise.take(rows), strict=True)))
     data_logits, noise_logits = logits(model, both, nu).split([len(data.x), kept])
+    if track_c:
+        with torch.no_grad():
+            model.c.add_(shift := near_shift(data_logits, scored, nu))
+        data_logits, noise_logits = data_logits + shift, noise_logits + shift
     return objective(data_logits, noise_logits, nu, priority.mean() / priority[rows])
 
 
@@ -89,6 +102,16 @@ def systematic_resample(priority: Tensor, count: int, offset: Tensor | float) ->
 def solve_c(model: EnergyModel, data: Points, noise: Iterable[Points], nu: float) -> None:
     """Set c to its best value for the other parameters, however far away that is."""
     model.c.add_(best_shift(all_logits(model, [data], nu), all_logits(model, noise, nu), nu))
+
+
+def near_shift(data_logits: Tensor, noise_logits: Tensor, nu: float) -> Tensor:
+    """`best_shift` if that is within a few nats, by Newton's method, which is quicker."""
+    shift = data_logits.new_zeros(())
+    for _ in range(NEWTON_STEPS):
+        miss, h = (-data_logits - shift).sigmoid(), (noise_logits + shift).sigmoid()
+        curvature = (miss * (1 - miss)).mean() + nu * (h * (1 - h)).mean() + 1e-20
+        shift = shift + ((miss.mean() - nu * h.mean()) / curvature).clamp(-2, 2)
+    return shift
 
 
 def best_shift(

@@ -1,10 +1,11 @@
 """Adam, with extra steps along the directions in which filters and splines are really learned."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from imstats.adam import Adam
 
 BETAS = (0.9, 0.95)
 EPSILON = 1e-8
@@ -83,14 +84,10 @@ class GuidedAdam:
         self.full_rates = torch.tensor([*map(float, all_rates)], device=tensors[0].device)
         self.rates = self.full_rates.clone()
         self.of_matrix = torch.tensor([t.ndim > 1 for t in tensors], device=self.rates.device)
-        groups: list[dict[str, Any]] = [
-            {"params": [t], "lr": rate} for t, rate in zip(tensors, self.rates, strict=True)
+        self.adams = [
+            Adam(tensor, BETAS, bend_epsilon if name in bend_rates else EPSILON)
+            for tensor, name in zip(tensors, [*rates, *rotation_rates, *bend_rates], strict=True)
         ]
-        for index, name in enumerate([*rates, *rotation_rates, *bend_rates]):
-            groups[index]["eps"] = bend_epsilon if name in bend_rates else EPSILON
-        self.adam = torch.optim.Adam(
-            groups, betas=BETAS, maximize=True, fused=True, capturable=self.rates.is_cuda
-        )
 
     def scale_rates(self, matrices: float, others: float) -> None:
         torch.mul(self.full_rates, torch.where(self.of_matrix, matrices, others), out=self.rates)
@@ -99,8 +96,10 @@ class GuidedAdam:
     def step(self) -> None:
         for move in self.moves:
             move.amount.grad = move.gradient()
-        self.adam.step()
-        self.adam.zero_grad()
+        for adam, rate in zip(self.adams, self.rates, strict=True):
+            if adam.value.grad is not None:
+                adam.climb(adam.value.grad, rate)
+            adam.value.grad = None
         for move in self.moves:
             move.apply()
             move.amount.zero_()

@@ -6,6 +6,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from imstats.devices import for_float64
 from imstats.errors import ImstatsError, require
 from imstats.estimation.estimators import Estimator
 from imstats.estimation.family import UNDEFINED, Family
@@ -20,7 +21,7 @@ def device_of(module: nn.Module) -> torch.device:
         isinstance(module, nn.Module),
         f"the model must be an instance of torch.nn.Module, not {module!r}",
     )
-    return next(module.parameters(), torch.empty(0)).device
+    return for_float64(next(module.parameters(), torch.empty(0))).device
 
 
 @torch.enable_grad()
@@ -39,7 +40,7 @@ def probe(
         if sphere:
             model.checked(data, "given")
         model.shape, model.history = model.shape or shape, {}
-        model.to(data.device, dtype).eval()
+        model.to(data.device).to(dtype).eval()
         x = data[:PROBE_ROWS].to(dtype if data.is_floating_point() else data.dtype)
         try:
             output = model.density(x.reshape(len(x), *model.shape))

@@ -1,12 +1,15 @@
 """The choices behind a fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
 
+from imstats.devices import CompileName
 from imstats.errors import require, require_positive, require_seed
+from imstats.estimation.team import Team
 
 PrecisionName = Literal["auto", "float32", "bfloat16"]
+MIN_RUNG_SHARE = 64  # points of each kind, from which a rung's step solves for a normaliser
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class TrainSettings:
     check_points: int = 20_000  # the most of each kind in a check; the final noise is ten times it
     adaptive: bool = False
     plumb: bool = True  # with adaptive noise, end by putting chains into the deepest modes
+    track_c: bool = False  # solve for c on each batch, where it moves too fast for Adam to follow
+    compile: CompileName = "never"
 
     def __post_init__(self) -> None:
         require_positive(
@@ -51,4 +56,22 @@ class TrainSettings:
         require_seed(self.seed)
         require(
             self.precision in get_args(PrecisionName), "precision must be auto, float32 or bfloat16"
+        )
+        require(
+            self.compile in get_args(CompileName), "compile must be never, if-possible or always"
+        )
+
+    def shared(self, team: Team) -> Self:
+        """One member's settings: a seed of its own, and its share of each batch and check."""
+
+        def share(count: int) -> int:
+            return max(team.share(count), min(count, MIN_RUNG_SHARE) if self.adaptive else 1)
+
+        return replace(
+            self,
+            seed=team.own_seed(self.seed),
+            batch=share(self.batch),
+            noise_batch=share(self.noise_batch),
+            noise_kept=share(self.noise_kept),
+            check_points=share(self.check_points),
         )

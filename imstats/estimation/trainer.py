@@ -1,20 +1,23 @@
 """Fit a model by noise-contrastive estimation, on minibatches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from imstats.devices import keep_freed_memory
 from imstats.estimation.bridge import Bridge
 from imstats.estimation.ladder import Ladder
 from imstats.estimation.monitor import Check, Monitor, Progress
 from imstats.estimation.objective import solve_c
 from imstats.estimation.schedule import Schedule
 from imstats.estimation.settings import TrainSettings
+from imstats.estimation.source import Source
 from imstats.estimation.stepper import Stepper
+from imstats.estimation.team import ALONE, Team
 from imstats.models.energy import EnergyModel
-from imstats.sampling.noise import Noise
+from imstats.sampling.noise import Noise, Points
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ def train(
     validation: Tensor | None = None,
     constrain: Callable[[], None] | None = None,
     progress: Progress = lambda check, end: None,
+    stream: Iterator[Tensor] | None = None,
+    team: Team = ALONE,
 ) -> Result:
     """Maximise J_T over the parameters of `model`, in place, on the device that holds `data`.
 
@@ -45,30 +50,37 @@ def train(
     `validation` is only reported. Checks during the run look at the first rows of each.
     `constrain` is called after every step, to put the parameters back where they may be.
     With `settings.adaptive`, `noise` is only the foot of the ladder, against which c is measured.
+    Blocks of rows from `stream` overwrite `data` as fast as steps draw from it.
     """
+    keep_freed_memory()
     model.require_domain(noise.dim, noise.sphere)
     given = {"train": data, "holdout": holdout, "validation": validation}
-    points = {
-        name: noise.label(model.checked(x, name)) for name, x in given.items() if x is not None
-    }
+    sets = {name: model.checked(x, name) for name, x in given.items() if x is not None}
+    team.require_same("model and settings", (model.name, model.width, settings))
+    team.require_same("data", {name: x.shape for name, x in sets.items()})
+    team.unite(model)
+    settings, sets = settings.shared(team), {name: team.part(x) for name, x in sets.items()}
+
     generator = torch.Generator(data.device).manual_seed(settings.seed)
+    source = Source(sets.pop("train"), noise, stream)
+    points = {"train": source.points} | {name: noise.label(x) for name, x in sets.items()}
     watched = {name: p.first(settings.check_points) for name, p in points.items()}
-    monitor = Monitor(model, watched, noise.sample(settings.check_points, generator), settings.nu)
+    watched["train"] = Points(*map(torch.clone, watched["train"]))  # or a stream would change it
+    check_noise = noise.sample(settings.check_points, generator)
+    monitor = Monitor(model, watched, check_noise, settings.nu, team)
     final_points = 10 * settings.check_points
+    fresh = noise.batches(final_points, generator)  # drawn when the steps are over
 
     if settings.adaptive:
-        ladder = Ladder(monitor, points["train"], noise, settings, generator, constrain)
+        ladder = Ladder(monitor, source, settings, generator, constrain)
         stop_reason, bridge = ladder.climb(progress), ladder.normalise()
         points = {name: p.first(final_points) for name, p in points.items()}
+        scores, gains = monitor.score(points, fresh), monitor.gains(points)
     else:
         solve_c(model, watched["train"], [monitor.noise], settings.nu)
-        stepper = Stepper(model, points["train"], noise, settings, generator, constrain)
+        stepper = Stepper(model, source, noise, settings, generator, constrain, team)
         stop_reason, bridge = _climb(stepper, monitor, settings, progress), None
-        # Steps leave c a little off, through their noise and through bfloat16.
-        solve_c(model, points["train"], noise.batches(final_points, generator), settings.nu)
-
-    scores = monitor.score(points, noise.batches(final_points, generator))
-    gains = monitor.gains(points) if bridge else {}
+        scores, gains = monitor.finish(points, fresh), {}
     return Result(model, scores, monitor.checks, stop_reason, monitor.seconds, bridge, gains)
 
 
@@ -77,7 +89,7 @@ def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress
     step = 0
     progress(monitor.check(step), schedule.end)
     while step < schedule.end:
-        stepper.step(schedule.rate_factor(step))
+        stepper.step(factor := schedule.rate_factor(step), factor)
         step += 1
         if step % settings.check_every == 0 or step == schedule.end:
             check = monitor.check(step)

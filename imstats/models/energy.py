@@ -99,6 +99,6 @@ class EnergyModel(nn.Module):
     def require_preprocessing(self, preprocessing: Preprocessing) -> None:
         """Refuse patches whose coordinates mean something else than the model's."""
         require(
-            self.preprocessing and self.preprocessing.fingerprint == preprocessing.fingerprint,
+            self.preprocessing and self.preprocessing.matches(preprocessing),
             f"the {self.name} model was fitted under another whitening than these patches have",
         )

@@ -102,7 +102,7 @@ def three_layer(start: Start) -> Layered:
     assert layers
     y = layers.pooling(layers.filters(start.data))
     z = parts.log_energy(y)
-    mean, covariance = (values.float() for values in moments(z))
+    mean, covariance = (values.float().to(z.device) for values in moments(z))
     variances, axes = (values[..., -TOP_INPUTS:] for values in torch.linalg.eigh(covariance))
     whitening = (axes / (variances + 1e-4 * variances[-1]).sqrt()).T
     white = (z - mean) @ whitening.T

@@ -19,12 +19,14 @@ RAMPS = [f"density.nonlinearity.{name}" for name in ("slope", "gain", "bias")]
 TOP = "density.top.weight"
 TOP_OUTPUTS = ["density.top.gain", "density.top.bias"]
 TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were chosen
+WIDE = 256  # filters
 MRF_FILTERS, MRF_SIDE = 25, 7
 TOP_UNITS = 128
 # Far out on a spline there are a few data and no noise, so J_T rises for ever with f, by next to
 # nothing. Undamped, Adam takes full steps there and builds peaks that swallow the model's mass.
 TAIL_DAMPING = 4e-3
 LADDER_CHECKS = 16
+GPU_BATCH, MAX_FACTOR, BATCH_POWER = 4, 16, 0.75
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,48 @@ class Recipe:
         """Whether its second layer is that of the stage before."""
         return self.after is not None and POOLING in RECIPES[self.after].tuned.rates
 
-    def settings(
-        self, filters: int, dim: int, steps: int | None, length: float, scale: float, adaptive: bool
-    ) -> TrainSettings:
-        """The rates for a run of another length or width."""
+    def tuned_for(self, adaptive: bool, batch: int | None, gpus: int) -> TrainSettings:
+        """The settings for another batch, which by default is larger on GPUs.
+
+        The ladder's length is set by how fast its chains mix, so no batch shortens it.
+        """
         tuned = self.ladder if adaptive else self.tuned
         assert tuned
+        roomy = gpus and not (adaptive or self.slides)
+        factor = batch / tuned.batch if batch else min(GPU_BATCH * gpus, MAX_FACTOR) if roomy else 1
+        faster = 1 if adaptive else min(factor, MAX_FACTOR) ** BATCH_POWER
+        return replace(
+            tuned,
+            steps=math.ceil(tuned.steps / faster),
+            batch=round(factor * tuned.batch),
+            noise_batch=math.ceil(factor * tuned.noise_batch),
+            noise_kept=math.ceil(factor * tuned.noise_kept),
+        )
+
+    def settings(
+        self,
+        tuned: TrainSettings,
+        filters: int,
+        dim: int,
+        steps: int | None,
+        length: float,
+        scale: float,
+    ) -> TrainSettings:
+        """The rates for a run of another length or width."""
         total = steps or math.ceil(length * tuned.steps)
-        if adaptive:  # which finds its own pace, and whose checks are dear
+        # With many units, a small step of them all moves the best c by nats.
+        wide = filters > WIDE and not (tuned.adaptive or self.slides)
+        turning = TUNED_WIDTH / filters if wide else min(2, math.sqrt(TUNED_WIDTH / filters))
+        if tuned.adaptive:  # which finds its own pace, and whose checks are dear
             tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
         else:
-            scale *= min(2, (tuned.steps / total) ** 0.25)
+            scale *= min(1 if wide else 2, (tuned.steps / total) ** 0.25)
 
         def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
             return {
-                k: scale * rate * (for_filters if k == FILTERS else 1) for k, rate in rates.items()
+                name: scale * rate * (for_filters if name == FILTERS else 1)
+                for name, rate in rates.items()
+                if not (wide and name == "c")
             }
 
         return replace(
@@ -72,7 +101,8 @@ class Recipe:
             steps=total,
             stop_early=tuned.stop_early and steps is None,
             rates=scaled(tuned.rates, 1 if self.slides else TUNED_WIDTH / dim),
-            rotation_rates=scaled(tuned.rotation_rates, min(2, math.sqrt(TUNED_WIDTH / filters))),
+            rotation_rates=scaled(tuned.rotation_rates, turning),
+            track_c=wide,
             bend_rates=scaled(tuned.bend_rates),
         )
 

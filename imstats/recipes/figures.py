@@ -8,9 +8,9 @@ import numpy as np
 from imstats.analysis.evaluation import Evaluation
 from imstats.analysis.gabors import fit_gabors
 from imstats.analysis.receptive_fields import pixel_filters
-from imstats.data.collection import Track
 from imstats.data.files import check_output, replacing
 from imstats.data.patch_file import Patches
+from imstats.data.survey import Track
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part
@@ -79,6 +79,6 @@ def _about(patches: Patches | None) -> str:
     size = patches.preprocessing.shape[0]
     control = " The images are phase-scrambled, as a control." * patches.settings.get("scramble", 0)
     return (
-        f"{len(patches.train):,} training and {len(patches.validation):,} validation patches of "
+        f"{len(patches.rows):,} training and {len(patches.validation):,} validation patches of "
         f"{size}×{size} pixels. Whitening: {patches.preprocessing.whiten}.{control} {source}"
     )

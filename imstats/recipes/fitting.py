@@ -8,10 +8,11 @@ import torch
 
 from imstats.data.hdf5 import Tree
 from imstats.data.patch_file import Patches
-from imstats.devices import find_device, uses_bfloat16
+from imstats.devices import CompileName, find_device, uses_bfloat16
 from imstats.errors import require, require_positive
 from imstats.estimation.monitor import Progress
 from imstats.estimation.settings import PrecisionName, TrainSettings
+from imstats.estimation.team import ALONE, Team
 from imstats.estimation.trainer import Result, train
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
@@ -23,6 +24,8 @@ from imstats.recipes.starting import start_model
 from imstats.sampling.noise import noise_for
 
 NoiseName = Literal["uniform", "adaptive"]
+MAX_BATCH = 2**16
+WORTH_COMPILING = 5e9  # units that a thread evaluates on noise; a rung's chains count sixfold
 
 
 def train_model(
@@ -42,10 +45,14 @@ def train_model(
     filters: int | None = None,
     units: int | None = None,
     top_units: int | None = None,
+    batch: int | None = None,
+    compile: bool | None = None,
+    team: Team = ALONE,
     progress: Progress = lambda check, end: None,
 ) -> Result:
     """Fit a named model by NCE, after any stage that it needs. See docs/training.md."""
     require_positive(nu=nu, steps=steps, length=length, rate_scale=rate_scale, top_units=top_units)
+    require(batch is None or 1 <= batch <= MAX_BATCH, f"batch must be from 1 to {MAX_BATCH:,}")
     require(noise in (None, *get_args(NoiseName)), "noise must be uniform or adaptive")
     require(steps is None or length == 1, "give steps or length, not both")
     place, preprocessing = find_device(device), patches.preprocessing
@@ -53,14 +60,14 @@ def train_model(
     adaptive = noise == "adaptive" if noise else last.ours
     require(last.ladder or not adaptive, f"{name} is too wide for adaptive noise")
     require(not top_units or TOP in last.tuned.rates, f"{name} has no top units")
-    data, holdout, validation = (
-        torch.from_numpy(rows).to(place)
-        for rows in (patches.fit, patches.holdout, patches.validation)
-    )
-    bfloat16 = uses_bfloat16(precision, place, data.shape[1])
-    base = noise_for(data, preprocessing.sphere)
+    team.require_same("whitening", preprocessing.fingerprint)
+    bfloat16 = uses_bfloat16(precision, place, patches.rows.shape[1])
 
     def fit(stage: Stage, init: EnergyModel | None) -> Result:
+        held = patches.excerpt()
+        data, holdout, validation = (
+            torch.from_numpy(rows).to(place) for rows in (held.fit, held.holdout, held.validation)
+        )
         recipe = RECIPES[stage.name].starting(stage.adaptive)
         model = start_model(
             stage.name,
@@ -71,16 +78,19 @@ def train_model(
             random_start=random_start and stage is stages[0] and not recipe.after,
             adaptive=stage.adaptive,
             bfloat16=bfloat16,
+            steps=steps,
             **stage.widths,
         )
         layers = layers_of(model)
         width = len(layers.filters.weight)
-        settings = recipe.settings(width, model.dim, steps, length, rate_scale, stage.adaptive)
+        tuned = recipe.tuned_for(stage.adaptive, batch, team.size * (place.type == "cuda"))
+        settings = recipe.settings(tuned, width, model.dim, steps, length, rate_scale)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"
         plumb = settings.plumb and stage is stages[-1]
         settings = replace(
             settings, nu=nu or settings.nu, seed=seed, precision=products, plumb=plumb
         )
+        settings = replace(settings, compile=_compiling(compile, settings.shared(team), model))
         for parameter_name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter_name in settings.rates)
         constrain = None
@@ -91,18 +101,23 @@ def train_model(
         }
         if isinstance(layers.nonlinearity, Spline):
             start["start_coefficients"] = layers.nonlinearity.coefficients.numpy(force=True).copy()
+        blocks = patches.stream(team.own_seed(seed)) if patches.streams else None
         result = train(
             model,
             data,
-            base,
+            noise_for(data, preprocessing.sphere),
             settings,
             holdout=holdout,
             validation=validation,
             constrain=constrain,
             progress=progress,
+            stream=map(torch.from_numpy, blocks) if blocks else None,
+            team=team,
         )
         model.requires_grad_()
-        model.history = _history(result, settings) | start | {"device": place.type}
+        model.history = (
+            _history(result, settings) | start | {"device": place.type, "processes": team.size}
+        )
         return result
 
     widths = {"filters": filters, "units": units, "top_units": top_units}
@@ -111,6 +126,15 @@ def train_model(
         result = fit(stage, init)
         init = result.model
     return result
+
+
+def _compiling(asked: bool | None, settings: TrainSettings, model: EnergyModel) -> CompileName:
+    """Unasked, only on a CPU and where the time saved is well above that of compiling."""
+    if asked is not None:
+        return "always" if asked else "never"
+    numbers = settings.steps * settings.noise_batch * model.width * (6 if settings.adaptive else 1)
+    pays = model.c.is_cpu and numbers > WORTH_COMPILING * torch.get_num_threads()
+    return "if-possible" if pays else "never"
 
 
 def _history(result: Result, settings: TrainSettings) -> Tree:

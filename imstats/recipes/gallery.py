@@ -123,7 +123,7 @@ def _data_and_noise(patches: Patches) -> dict[str, np.ndarray]:
     if len(raw):
         panels["Image patches"] = raw - raw.mean(axis=(1, 2), keepdims=True)
         x = preprocessing.encode(raw.reshape(len(raw), -1))
-    noise = noise_for(torch.from_numpy(patches.fit), preprocessing.sphere)
+    noise = noise_for(torch.from_numpy(patches.excerpt().fit), preprocessing.sphere)
     drawn = noise.sample(len(x), torch.Generator().manual_seed(0)).x.numpy()
     panels[f"Reconstructions from {x.shape[1]} dimensions"] = preprocessing.to_pixels(x)
     return panels | {"Noise": preprocessing.to_pixels(drawn)}

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Generator, Tensor
 
-FASTICA_ITERATIONS = 120
+FEWEST_ITERATIONS, MOST_ITERATIONS = 30, 120
+ITERATIONS_BY_STEP = 40  # over the dimensions
 FASTICA_ROWS = 16_384
 ROWS_PER_DIMENSION = 20  # few enough for each sample to have filters of its own
 
@@ -21,13 +22,16 @@ def orthonormal(weight: Tensor, sphere: bool) -> Tensor:
 
 
 def fastica_filters(
-    data: Tensor, count: int, sphere: bool, generator: Generator, bfloat16: bool
+    data: Tensor, count: int, sphere: bool, generator: Generator, bfloat16: bool, steps: int | None
 ) -> Tensor:
     """Filters of high kurtosis on white `data`, by FastICA's fixed-point rule (Hyvärinen 1999).
 
     FastICA finds at most one filter a dimension. Those beyond come from runs on small samples.
+    Before a fit of few `steps` it stops sooner, for it would take longer than they do.
     """
     dim, dtype = data.shape[1], torch.bfloat16 if bfloat16 else data.dtype
+    affordable = steps * ITERATIONS_BY_STEP // dim if steps else MOST_ITERATIONS
+    iterations = min(MOST_ITERATIONS, max(FEWEST_ITERATIONS, affordable))
 
     def sample(count: int) -> Tensor:
         rows = torch.randint(len(data), (count,), generator=generator, device=data.device)
@@ -37,8 +41,8 @@ def fastica_filters(
     for found in range(0, count, dim):
         start = random_filters(min(count - found, dim), dim, sphere, generator)
         # In the first run each iteration takes other rows, lest it settle on a few odd patches.
-        fresh = (sample(FASTICA_ROWS) for _ in range(FASTICA_ITERATIONS))
-        same = [sample(ROWS_PER_DIMENSION * dim)] * FASTICA_ITERATIONS if found else []
+        fresh = (sample(FASTICA_ROWS) for _ in range(iterations))
+        same = [sample(ROWS_PER_DIMENSION * dim)] * iterations if found else []
         banks.append(_fastica(start, same or fresh))
     return _unit_rows(torch.cat(banks), sphere)
 

@@ -30,6 +30,7 @@ def start_model(
     top_units: int | None = None,
     adaptive: bool = False,
     bfloat16: bool = False,
+    steps: int | None = None,
 ) -> EnergyModel:
     """The model before training, on the device that holds `data`. The trainer sets its c."""
     recipe = find_recipe(name, preprocessing).starting(adaptive)
@@ -74,7 +75,7 @@ def start_model(
         elif random_start:
             weight = initial.random_filters(count, dim, sphere, generator)
         else:
-            weight = initial.fastica_filters(data, count, sphere, generator, bfloat16)
+            weight = initial.fastica_filters(data, count, sphere, generator, bfloat16, steps)
         units, sample = units or len(weight), data[:SAMPLE_ROWS]
         widths = units, top_units or TOP_UNITS
         layers = recipe.build(

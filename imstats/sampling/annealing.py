@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imstats.devices import for_float64
 from imstats.sampling.hmc import MAX_STEP, Chains
 
 TARGET_ACCEPTANCE = 0.7
@@ -15,9 +16,15 @@ BURN_IN = 50
 
 
 class Journey(NamedTuple):
-    log_weights: Tensor  # Σ Δβ G for each chain, in float64, (groups, chains)
-    steps: Tensor  # the step size at each temperature, (temperatures, groups)
+    betas: Tensor  # (temperatures, groups)
+    steps: Tensor  # the step size at each
     log_ratios: Tensor  # G after each transition, (temperatures, groups, chains)
+
+    def log_weights(self) -> Tensor:
+        """Σ Δβ G up to each temperature, in float64, shaped like `log_ratios`."""
+        ratios = for_float64(self.log_ratios).double()
+        rises = for_float64(self.betas).double().diff(dim=0)[..., None]
+        return torch.cat([torch.zeros_like(ratios[:1]), (rises * ratios[:-1]).cumsum(dim=0)])
 
 
 @dataclass(frozen=True)
@@ -47,19 +54,16 @@ def anneal(chains: Chains, betas: Tensor, steps: Tensor | None = None) -> Journe
         for values in (chains.beta, chains.step, chains.log_ratio, chains.acceptance)
     )
     betas = betas.to(beta)
-    rises = betas.diff(dim=0, prepend=betas[:1]).double()
-    log_weights = torch.zeros_like(log_ratio, dtype=torch.float64)
     used = torch.full_like(betas, MAX_STEP / 2) if steps is None else steps.to(beta)
     log_ratios = log_ratio.new_zeros(len(betas), *log_ratio.shape)
     for index in range(len(betas)):
-        log_weights.addcmul_(log_ratio, rises[index, :, None])
         beta.copy_(betas[index, :, None])
         step.copy_(used[index, :, None])
         chains.move()
         log_ratios[index] = log_ratio
         if steps is None:
             used[index + 1 : index + 2] = adapted(used[index], acceptance.mean(dim=1))
-    return Journey(log_weights, used, log_ratios)
+    return Journey(betas, used, log_ratios)
 
 
 def adapted(step: Tensor, acceptance: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Generator, Tensor
 
+from imstats.devices import CompileName
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import BURN_IN, adapted, anneal
 from imstats.sampling.hmc import CarefulChains
@@ -21,11 +22,19 @@ class FrozenNoise(Noise):
     """
 
     def __init__(
-        self, model: EnergyModel, base: Noise, starts: Tensor, generator: Generator, bfloat16: bool
+        self,
+        model: EnergyModel,
+        base: Noise,
+        starts: Tensor,
+        generator: Generator,
+        bfloat16: bool,
+        compile: CompileName = "never",
     ) -> None:
         self.dim, self.sphere, self.base = base.dim, base.sphere, base
         self.copy = deepcopy(model).requires_grad_(False)
-        self.chains = CarefulChains(self.copy, base, starts, generator, LEAPFROGS, bfloat16)
+        self.chains = CarefulChains(
+            self.copy, base, starts, generator, LEAPFROGS, bfloat16, compile
+        )
         anneal(self.chains, starts.new_ones(BURN_IN, 1))
 
     @property

@@ -12,7 +12,7 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import products_in, replayed
+from imstats.devices import CompileName, compiled, products_in, replayed
 from imstats.errors import ImstatsError
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import GaussianNoise, Noise, SphereNoise
@@ -62,7 +62,8 @@ class GaussianMotion:
         self.noise, self.covariance = noise, noise.factor @ noise.factor.T
 
     def acceleration(self, x: Tensor, force: Tensor) -> Tensor:
-        return force @ self.covariance
+        """Σ ∇G, from the `force` ∇ ln p⁰."""
+        return torch.addmm(x - self.noise.mean, force, self.covariance)
 
     def velocity(self, x: Tensor, normal: Tensor) -> Tensor:
         return normal @ self.noise.factor.T
@@ -103,10 +104,12 @@ class Chains:
         generator: Generator,
         leapfrogs: int = LEAPFROGS,
         bfloat16: bool = False,
+        compile: CompileName = "never",
     ) -> None:
         model.require_domain(noise.dim, noise.sphere)
         self.model, self.noise, self.generator = model, noise, generator
         self.motion, self.leapfrogs, self.bfloat16 = _motion(noise), leapfrogs, bfloat16
+        self.fused_density = compiled(self._log_density, compile)
         self.x = x.clone(memory_format=torch.contiguous_format)
         self.beta, self.step, self.acceptance, self.log_ratio = x.new_zeros(4, len(x))
         self.acceleration = torch.zeros_like(self.x)  # the pull of ∇G, as log_ratio is G
@@ -115,21 +118,23 @@ class Chains:
 
     def refresh(self) -> None:
         """Take up a change to the model or to `x`."""
-        log_ratio, acceleration = self._evaluate(self.x)
-        self.log_ratio.copy_(log_ratio)
+        log_density, acceleration = self._evaluate(self.x)
+        self.log_ratio.copy_(log_density - self.noise.log_prob(self.x))
         self.acceleration.copy_(acceleration)
 
     def log_ratio_at(self, x: Tensor) -> Tensor:
+        return self._log_density(x) - self.noise.log_prob(x)
+
+    def _log_density(self, x: Tensor) -> Tensor:
         with products_in(self.bfloat16, x.device):
-            log_density = self.model(x)
-        return log_density - self.noise.log_prob(x)
+            return self.model(x)
 
     def _evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             point = x.detach().requires_grad_()
-            log_ratio = self.log_ratio_at(point)
-            (force,) = torch.autograd.grad(log_ratio.sum(), point)
-        return log_ratio.detach(), self.motion.acceleration(x, force)
+            log_density = self.fused_density(point)
+            (force,) = torch.autograd.grad(log_density.sum(), point)
+        return log_density.detach(), self.motion.acceleration(x, force)
 
     def _time(self, jitter: Tensor) -> Tensor:
         """The length of each chain's leapfrog steps, from numbers uniform on [0, 1)."""
@@ -151,8 +156,9 @@ class Chains:
             v.addcmul_(acceleration, half_kick, value=2 if leap else 1)
             x, v = motion.glide(x, v, time)
             x = motion.tidy(x) if leap == self.leapfrogs - 1 else x
-            log_ratio, acceleration = self._evaluate(x)
+            log_density, acceleration = self._evaluate(x)
         v.addcmul_(acceleration, half_kick)
+        log_ratio = log_density - self.noise.log_prob(x)
 
         gain = before - motion.energy(x, v) + self.beta * (log_ratio - self.log_ratio)
         gain += self._return_odds(time[:, 0], acceleration)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Generator, Tensor
 
+from imstats.devices import for_float64
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
 
@@ -22,7 +23,7 @@ class Points(NamedTuple):
     log_noise: Tensor  # ln p_n(x), (count,)
 
     def take(self, rows: Tensor) -> "Points":
-        return Points(self.x[rows], self.log_noise[rows])
+        return Points(self.x.index_select(0, rows), self.log_noise.index_select(0, rows))
 
     def first(self, count: int) -> "Points":
         return Points(self.x[:count], self.log_noise[:count])
@@ -100,7 +101,9 @@ def white_noise(model: EnergyModel) -> Noise:
 
 def moments(data: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and covariance, in float64, of (…, count, dim)."""
-    columns = data.mT.to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+    columns = for_float64(data).mT.to(
+        torch.float64, memory_format=torch.contiguous_format, copy=True
+    )
     mean = columns.mean(dim=-1)
     columns -= mean[..., None]
     return mean, columns @ columns.mT / (data.shape[-2] - 1)
@@ -141,19 +144,20 @@ class GaussianNoise(NormalNoise):
         self, mean: Tensor, covariance: Tensor, dtype: torch.dtype = torch.float32
     ) -> None:
         self.dim = len(mean)
-        factor, failed = torch.linalg.cholesky_ex(covariance.double())
+        factor, failed = torch.linalg.cholesky_ex(for_float64(covariance).double())
         require(
             not failed and (factor.diagonal() > MIN_OWN_SPREAD * factor.norm(dim=1)).all(),
             "the covariance of the noise is singular: a coordinate is constant or follows from "
             "the others, or there are too few points; use fewer dimensions",
         )
-        self.mean, self.factor = mean.to(dtype), factor.to(dtype)
+        self.mean, self.factor = mean.to(dtype), factor.to(dtype).to(mean.device)
         self.log_peak = -factor.diagonal().log().sum().item() - self.dim / 2 * math.log(2 * math.pi)
 
     @classmethod
     def matching(cls, data: Tensor, dtype: torch.dtype = torch.float32) -> Self:
         """The Gaussian with the mean and covariance of `data`, (count, dim)."""
-        return cls(*moments(data), dtype)
+        mean, covariance = moments(data)
+        return cls(mean.to(dtype).to(data.device), covariance, dtype)
 
     def to(self, like: Tensor) -> Noise:
         moved = copy.copy(self)

@@ -3,6 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
+from imstats.adam import Adam
 from imstats.errors import require, require_seed
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import anneal
@@ -52,11 +53,10 @@ def _climb(model: EnergyModel, starts: Tensor) -> Tensor:
         return centred * (norms / centred.norm(dim=1, keepdim=True))
 
     free = starts.clone().requires_grad_()
-    adam = torch.optim.Adam([free], maximize=True, fused=True)
+    adam = Adam(free)
     for step in range(ASCENT_STEPS):
-        adam.param_groups[0]["lr"] = ASCENT_RATE * (1 - step / ASCENT_STEPS)
-        (free.grad,) = torch.autograd.grad(model(placed(free)).sum(), free)
-        adam.step()
+        (slope,) = torch.autograd.grad(model(placed(free)).sum(), free)
+        adam.climb(slope, ASCENT_RATE * (1 - step / ASCENT_STEPS))
     return placed(free.detach())
 
 
