@@ -1,6 +1,7 @@
 # make patches train figures [IMAGES=folder] [RUN=name] [DEVICE=cuda] [PYTHON=python3]
 # make best | evaluate | mrf | aistats | control [the same variables]
 # make simulations [SIZE=full]
+# make gpu-check [IMAGES=folder] [RUN=name]
 # make test
 # The variables are described in docs/make.md.
 
@@ -13,10 +14,21 @@ TRAIN_OPTIONS =
 BEST_OPTIONS =
 SIZE = default
 PYTHON =
+JOBS =
 
-.PHONY: all patches train figures best evaluate mrf aistats control simulations test lint
-.NOTPARALLEL:  # one fit already uses every core
+.PHONY: all patches train figures best evaluate mrf aistats control simulations gpu-check test lint
 .SUFFIXES:
+
+# A fit gains little from a second core, so up to three run side by side. Their progress bars
+# would overwrite each other, and on a dumb terminal they print lines instead.
+cores := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+jobs := $(or $(JOBS),$(firstword $(sort 3 $(filter 1 2,$(cores) $(words $(MODELS))))))
+side_by_side := $(if $(filter-out 1,$(jobs)),TERM=dumb OMP_NUM_THREADS=$$((1 + ($(cores) - 1) / (2 * $(jobs)))))
+ifeq ($(filter-out all patches train figures,$(MAKECMDGOALS)),)
+MAKEFLAGS += -j$(jobs)
+else
+.NOTPARALLEL:  # the other goals rely on their order
+endif
 
 # Text as one word for the shell, whatever it holds.
 quote = '$(subst ','\'',$1)'
@@ -68,7 +80,7 @@ $(patch_file): $(if $(call asked,patches,$(images) $(PATCH_OPTIONS)),$(patches_s
 	@printf %s $(call quote,$(value IMAGES)) > $(run)/.images
 
 $(stage_files): $(run)/%.h5: $(patch_file) $(if $(call asked,train,$(filter-out auto,$(DEVICE)) $(TRAIN_OPTIONS)),$(train_stamp) $(call code,models sampling estimation recipes)) | $(environment)
-	$(python) -m imstats train $(patch_file) --model $* $(device) $(TRAIN_OPTIONS) $(earlier_stage) -o $@
+	$(side_by_side) $(python) -m imstats train $(patch_file) --model $* $(device) $(TRAIN_OPTIONS) $(earlier_stage) -o $@
 
 $(run)/two-layer-refined.h5: $(run)/two-layer.h5
 $(run)/two-layer-spline.h5: $(run)/one-layer-spline.h5
@@ -110,6 +122,10 @@ control:
 simulations: | $(environment)
 	$(python) -m scripts.simulations --size $(call quote,$(value SIZE)) \
 		$(call quote,runs/simulations-$(value SIZE).h5) $(call quote,figures/simulations-$(value SIZE))
+
+gpu-check: $(patch_file)
+	$(if $(PYTHON),,$(python) -m pip install --quiet --constraint constraints.txt --editable '.[benchmark]')
+	$(python) scripts/check_gpu.py $< $(device:'auto'=cuda)
 
 $(patches_stamp) $(train_stamp) $(best_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@

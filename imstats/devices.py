@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -75,6 +76,17 @@ def compiled(function: Callable[..., Any], when: CompileName) -> Callable[..., A
             return function(*arguments)
 
     return run
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For work that is spread over threads in whole pieces, which they then do not share out."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def keep_freed_memory() -> None:

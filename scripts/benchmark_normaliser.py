@@ -1,20 +1,15 @@
-"""How much sooner than ebmkit's AIS does imstats find ln Z, to the same error?
+"""How long do imstats and ebmkit's AIS take to find ln Z, for the same error?
 
-    python scripts/benchmark_normaliser.py PATCHES [--tune]    # patches made with --no-sphere
+    python scripts/benchmark_normaliser.py PATCHES    # made with --no-sphere
 
-The model is `ica` in Rⁿ, whose ln Z is known. imstats runs with its defaults: a pilot, then both
-directions until they agree. ebmkit runs forward only, with √2 times the temperatures each time,
-and only its last run counts. Errors are root mean squares over seeds.
+The model is `ica` in Rⁿ, whose ln Z is known. The squared error falls as 1 / time, so the last
+column scales each run to a standard error of 0.02. Errors are root mean squares over seeds.
 """
 
-import argparse
-import itertools
-import math
+import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import ebm
 import numpy as np
@@ -23,93 +18,47 @@ from ebmkit_peer import Energy
 
 import imstats
 
-SEEDS = 6
+SEEDS, WANTED = 6, 0.02
 
 
-@dataclass(frozen=True)
-class PeerSettings:
-    leapfrogs: int = 5
-    base_scale: float = 1.0
-    chains: int = 128
-    power: float = 1.0  # β rises as this power of the share of the run
-
-
-class Outcome(NamedTuple):
-    seconds: float
-    error: float
-    stated: float  # the run's own standard error, which a few seeds pin down far better
-
-    def __str__(self) -> str:
-        return f"{self.seconds:5.1f} s, error {self.error:.3f}, stated {self.stated:.3f}"
-
-
-def peer(
-    model: imstats.EnergyModel, settings: PeerSettings, temperatures: int, seed: int
-) -> tuple[float, float]:
+def peer(model: imstats.EnergyModel, seed: int, **options: Any) -> tuple[float, float]:
+    """Forward only, so without the check that the reverse chains give."""
     torch.manual_seed(seed)
-    found = ebm.ais_log_z(
-        Energy(model),
-        (model.dim,),
-        base_scale=settings.base_scale,
-        n_chains=settings.chains,
-        sampler=ebm.HMC(step_size=0.2, leapfrog_steps=settings.leapfrogs),
-        schedule=torch.linspace(0, 1, temperatures + 1, dtype=torch.float64) ** settings.power,
-    )
+    found = ebm.ais_log_z(Energy(model), (model.dim,), **options)
     return found.log_z, found.stderr
 
 
-def ours(model: imstats.EnergyModel, patches: imstats.Patches, seed: int) -> tuple[float, float]:
-    noise = imstats.GaussianNoise.matching(torch.from_numpy(patches.fit))
-    found = imstats.ais_log_z(model, torch.from_numpy(patches.holdout), noise, seed=seed).cautious
+def ours(
+    model: imstats.EnergyModel, patches: imstats.Patches, seed: int, chains: int | None = None
+) -> tuple[float, float]:
+    noise = imstats.GaussianNoise(torch.zeros(model.dim), torch.eye(model.dim))
+    data = torch.from_numpy(patches.holdout)
+    found = imstats.ais_log_z(model, data, noise, chains=chains, seed=seed).pooled
     return found.log_z, found.se
 
 
-def measure(run: Callable[[int], tuple[float, float]], exact: float, seeds: int) -> Outcome:
-    started = time.perf_counter()
-    found = np.array([run(seed) for seed in range(seeds)])
-    error, stated = np.sqrt(np.mean((found - [exact, 0]) ** 2, axis=0))
-    return Outcome((time.perf_counter() - started) / seeds, error, stated)
-
-
-def tune(model: imstats.EnergyModel, exact: float) -> None:
-    """The squared error falls as 1 / time, so the best settings have the least product of them."""
-    usual = PeerSettings()
-    changes = {
-        "leapfrogs": (2, 10),
-        "base_scale": (0.8, 1.25),
-        "chains": (64, 256),
-        "power": (0.7, 1.4),
-    }
-    trials = [replace(usual, **{k: v}) for k, values in changes.items() for v in values]  # type: ignore[arg-type]
-    for settings in [usual, *trials]:
-        outcome = measure(partial(peer, model, settings, 500), exact, seeds=1)
-        print(f"{outcome.seconds * outcome.stated**2:.4f}  {outcome}  {settings}", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("patches")
-    parser.add_argument("--tune", action="store_true")
-    args = parser.parse_args()
-    patches = imstats.load_patches(args.patches)
+def main(path: str) -> None:
+    patches = imstats.load_patches(path)
     model = imstats.train_model("ica", patches, steps=1000, device="cpu").model
     if (exact := imstats.exact_log_z(model)) is None:
-        parser.error("make the patches with --no-sphere")
-    if args.tune:
-        return tune(model, exact)
-    own = measure(partial(ours, model, patches), exact, SEEDS)
-    print(f"imstats                     {own}", flush=True)
-    for rung in itertools.count():
-        run = partial(
-            peer, model, PeerSettings(), temperatures := round(250 * math.sqrt(2) ** rung)
-        )
-        if measure(run, exact, seeds=1).stated <= 1.1 * own.stated:
-            break
-    theirs = measure(run, exact, SEEDS)
-    print(f"ebmkit, {temperatures:6,} temperatures {theirs}")
-    ratio = theirs.seconds / own.seconds * (theirs.stated / own.stated) ** 2
-    print(f"{ratio:.1f}× sooner, at equal standard error")
+        sys.exit("make the patches with --no-sphere")
+    # The best of 2 to 20 leapfrogs, bases from 0.8 to 1.3, 64 to 1024 chains and three schedules.
+    tuned = {"sampler": ebm.HMC(0.2, leapfrog_steps=4), "base_scale": 1.15, "n_chains": 1024}
+    sides = {
+        "imstats, its defaults": partial(ours, model, patches),
+        "imstats, 512 chains each way": partial(ours, model, patches, chains=512),
+        "ebmkit, its defaults": partial(peer, model),
+        "ebmkit, tuned on this model": partial(peer, model, n_temps=500, **tuned),
+    }
+    print(f"{'':<30}{'a run':>8}{'error':>8}{'stated':>8}{f'to {WANTED}':>10}")
+    for name, side in sides.items():
+        started = time.perf_counter()
+        found = np.array([side(seed) for seed in range(SEEDS)])
+        seconds = (time.perf_counter() - started) / SEEDS
+        error, stated = np.sqrt(np.mean((found - [exact, 0]) ** 2, axis=0))
+        scaled = seconds * (stated / WANTED) ** 2
+        print(f"{name:<30}{seconds:6.1f} s{error:8.3f}{stated:8.3f}{scaled:8.1f} s", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

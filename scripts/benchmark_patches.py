@@ -10,10 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import IMSTATS, run
+from measuring import IMSTATS, Cost, run
 
 TRAIN, VALIDATION, SIZE, DIM = 240_000, 20_000, 25, 160
-ROUNDS = 3
+ROUNDS = 5
 
 
 def peer(folder: str, output: str) -> None:
@@ -46,12 +46,16 @@ def peer(folder: str, output: str) -> None:
 
 
 def main(folder: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        sides = {
-            "imstats": [*IMSTATS, "patches", folder, f"--count={TRAIN}", "-o", f"{scratch}/a.h5"],
-            "scikit-learn": [sys.executable, __file__, folder, f"{scratch}/b.h5"],
-        }
-        rounds = [[run(command) for command in sides.values()] for _ in range(ROUNDS)]
+    sides = {
+        "imstats": [*IMSTATS, "patches", folder, f"--count={TRAIN}", "-o"],
+        "scikit-learn": [sys.executable, __file__, folder],
+    }
+
+    def cost(command: list[str]) -> Cost:
+        with tempfile.TemporaryDirectory() as scratch:
+            return run([*command, f"{scratch}/patches.h5"])
+
+    rounds = [[*map(cost, sides.values())] for _ in range(ROUNDS)]
     costs = [
         [statistics.median(values) for values in zip(*side, strict=True)]
         for side in zip(*rounds, strict=True)

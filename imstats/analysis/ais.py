@@ -14,14 +14,17 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from imstats.devices import keep_freed_memory, uses_bfloat16
 from imstats.errors import require, require_seed
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import BURN_IN, Estimate, anneal, both_ways, dense_at_ends
-from imstats.sampling.hmc import Chains
-from imstats.sampling.noise import Noise
+from imstats.sampling.hmc import LEAPFROGS, Chains
+from imstats.sampling.noise import GaussianNoise, Noise
 
 AGREEMENT = 0.1  # nats
-PILOT_TEMPERATURES = 100
+PILOT_CHAINS, PILOT_TEMPERATURES = 32, 100
+OPEN_LEAPFROGS = 7  # in Rⁿ, where the heavy tails of a model call for short steps
+MAX_WIDENING = 2
 FIRST_TEMPERATURES = 250
 CHAINS, MAX_TEMPERATURES = 128, 8000
 WIDE = 5000  # first-layer outputs from which a model gets fewer of both, as a convolution does
@@ -39,6 +42,12 @@ class AisResult:
     def cautious(self) -> Estimate:
         """The estimate that gives the lower likelihood."""
         return max(self.forward, self.reverse, key=lambda estimate: estimate.log_z)
+
+    @property
+    def pooled(self) -> Estimate:
+        """The mean of the two, which is the most accurate if they agree."""
+        a, b = self.forward, self.reverse
+        return Estimate((a.log_z + b.log_z) / 2, math.hypot(a.se, b.se) / 2, a.ess + b.ess)
 
     @property
     def agreed(self) -> bool:
@@ -68,9 +77,13 @@ def ais_log_z(
     require(chains >= 2, f"chains must be at least 2, not {chains}")
     require(max_temperatures >= 2, f"max_temperatures must be at least 2, not {max_temperatures}")
     require_seed(seed)
+    keep_freed_memory()
     data = model.checked(data, "held-out")
     generator = torch.Generator(data.device).manual_seed(seed)
-    plan = Plan(_start(model, data, noise, chains, generator))
+    pilots = min(chains, PILOT_CHAINS)
+    if isinstance(noise, GaussianNoise):
+        noise = _as_wide_as_the_model(noise, _start(model, data, noise, pilots, generator))
+    plan = Plan(_start(model, data, noise, pilots, generator))
     temperatures = min(FIRST_TEMPERATURES, max_temperatures)
     while True:
         progress(f"AIS with {temperatures:,} temperatures")
@@ -86,7 +99,17 @@ def ais_log_z(
 
 def _start(model: EnergyModel, data: Tensor, noise: Noise, count: int, rng: Generator) -> Chains:
     rows = torch.randint(len(data), (count,), generator=rng, device=data.device)
-    return Chains(model, noise, torch.cat([noise.sample(count, rng).x, data[rows]]), rng)
+    starts = torch.cat([noise.sample(count, rng).x, data[rows]])
+    rough = model.replayable and uses_bfloat16("auto", data.device, model.dim)
+    leapfrogs = LEAPFROGS if noise.sphere else OPEN_LEAPFROGS
+    return Chains(model, noise, starts, rng, leapfrogs, rough=rough)
+
+
+def _as_wide_as_the_model(noise: GaussianNoise, pilot: Chains) -> GaussianNoise:
+    """The nearer the two ends are, the less the weights vary."""
+    anneal(pilot, pilot.x.new_ones(BURN_IN, 1))
+    power = 2 * (noise.log_peak - noise.log_prob(pilot.x)).median() / noise.dim
+    return noise.widened(power.clamp(1, MAX_WIDENING**2).sqrt().item())
 
 
 class Plan:

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from imstats.analysis import responses as layers
 from imstats.data import decoding
 from imstats.data.arrays import real_array
-from imstats.data.positions import contrast_levels, variance_level
+from imstats.data.positions import contrast_levels, cut_patches, variance_level
 from imstats.data.survey import Track
+from imstats.data.threads import in_threads
+from imstats.devices import one_torch_thread
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import preprocessing_of
@@ -51,8 +52,7 @@ def scan_image(
         min(grey.shape) >= size * scale,
         f"the image is {grey.shape[1]}×{grey.shape[0]}, and a patch covers {size * scale} pixels",
     )
-    prepared = preprocessing.prepare(grey)
-    windows = sliding_window_view(prepared, (size, size))[::stride, ::stride]
+    prepared = np.ascontiguousarray(preprocessing.prepare(grey))
     levels = contrast_levels(prepared, size)[::stride, ::stride]
     passing = np.flatnonzero(levels >= variance_level(preprocessing.min_variance))
 
@@ -67,20 +67,22 @@ def scan_image(
     values = np.full(levels.shape, np.nan, np.float32)
     grids = [np.full((*levels.shape, w), np.nan, np.float32) for w in widths if responses]
     chunk = max(1, CHUNK_NUMBERS // max(size**2, *widths))
-    # NumPy and torch take turns, and the idle threads of one would spin on the other's cores.
-    with threadpool_limits(1, "blas"):
-        for start in track(range(0, len(passing), chunk), "scoring"):
-            where = np.unravel_index(passing[start : start + chunk], levels.shape)
-            found = layers.responses(
-                model, preprocessing.encode(windows[where].reshape(-1, size**2))
-            )
-            values[where] = found.log_density
-            for grid, layer in zip(grids, found, strict=False):
-                grid[where] = layer
+
+    def score(start: int) -> None:
+        where = np.unravel_index(passing[start : start + chunk], levels.shape)
+        patches = cut_patches(prepared, size, stride * where[0], stride * where[1])
+        found = layers.responses(model, preprocessing.encode(patches))
+        values[where] = found.log_density
+        for grid, layer in zip(grids, found, strict=False):
+            grid[where] = layer
+
+    with threadpool_limits(1, "blas"), one_torch_thread():
+        for _ in in_threads(score, track(range(0, len(passing), chunk), "scoring")):
+            pass
 
     shown = np.pad(grey, border, mode="edge")
     first_centre = border + (scale * size - 1) / 2
-    centres = [first_centre + scale * stride * np.arange(count) for count in windows.shape[:2]]
+    centres = [first_centre + scale * stride * np.arange(count) for count in levels.shape]
     log_density = _on_pixels(values, centres, scale * stride, shown.shape)
     first, second = grids or (None, None)
     return Scan(shown, log_density, centres[0], centres[1], first, second)

@@ -16,7 +16,8 @@ from imstats.data.survey import IMAGE_THREADS, Survey, Track
 from imstats.data.threads import in_threads
 from imstats.errors import require
 
-CHUNK_PIXELS = 2**21
+CHUNK_PIXELS = 2**19  # which stay in cache from step to step
+MIN_CHUNK = 256  # patches, or their products would cost less than adding them up
 
 
 class Collection:
@@ -68,7 +69,7 @@ class Collection:
     ) -> Iterator[Chunk]:
         source, size = self.sources[index], self.settings.size
         image, levels = source.kept or self.survey.prepare(source.path, np.asarray(grey))
-        passes, chunk = levels >= self.level, CHUNK_PIXELS // size**2
+        passes, chunk = levels >= self.level, max(MIN_CHUNK, CHUNK_PIXELS // size**2)
         for part in parts:
             columns = self.survey.columns(image.shape[1], source.part)[part]
             candidates = np.flatnonzero(passes.take(columns, axis=1))

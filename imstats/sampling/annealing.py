@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from imstats.devices import for_float64
-from imstats.sampling.hmc import MAX_STEP, Chains
+from imstats.sampling.hmc import Chains
 
 TARGET_ACCEPTANCE = 0.7
 BURN_IN = 50
@@ -54,7 +54,7 @@ def anneal(chains: Chains, betas: Tensor, steps: Tensor | None = None) -> Journe
         for values in (chains.beta, chains.step, chains.log_ratio, chains.acceptance)
     )
     betas = betas.to(beta)
-    used = torch.full_like(betas, MAX_STEP / 2) if steps is None else steps.to(beta)
+    used = torch.full_like(betas, chains.max_step / 2) if steps is None else steps.to(beta)
     log_ratios = log_ratio.new_zeros(len(betas), *log_ratio.shape)
     for index in range(len(betas)):
         beta.copy_(betas[index, :, None])
@@ -62,12 +62,12 @@ def anneal(chains: Chains, betas: Tensor, steps: Tensor | None = None) -> Journe
         chains.move()
         log_ratios[index] = log_ratio
         if steps is None:
-            used[index + 1 : index + 2] = adapted(used[index], acceptance.mean(dim=1))
+            used[index + 1 : index + 2] = adapted(used[index], acceptance.mean(dim=1), chains)
     return Journey(betas, used, log_ratios)
 
 
-def adapted(step: Tensor, acceptance: Tensor) -> Tensor:
-    return (step * torch.exp(0.5 * (acceptance - TARGET_ACCEPTANCE))).clamp(max=MAX_STEP)
+def adapted(step: Tensor, acceptance: Tensor, chains: Chains) -> Tensor:
+    return (step * torch.exp(0.5 * (acceptance - TARGET_ACCEPTANCE))).clamp(max=chains.max_step)
 
 
 def dense_at_ends(count: int) -> np.ndarray:

@@ -55,7 +55,7 @@ class FrozenNoise(Noise):
         """
         chains, before = self.chains, self.chains.log_ratio.clone()
         chains.move()
-        chains.step.copy_(adapted(chains.step, chains.acceptance.mean()))
+        chains.step.copy_(adapted(chains.step, chains.acceptance.mean(), chains))
         change = chains.log_ratio - before
         return change.mean() / change.square().mean().sqrt().clamp(min=1e-20)
 

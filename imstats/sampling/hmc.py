@@ -12,14 +12,13 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import CompileName, compiled, products_in, replayed
+from imstats.devices import CompileName, compiled, for_float64, products_in, replayed
 from imstats.errors import ImstatsError
 from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import GaussianNoise, Noise, SphereNoise
 
 LEAPFROGS = 5
 MAX_PATH = math.pi / 2  # a quarter of an orbit already forgets its start
-MAX_STEP = MAX_PATH / LEAPFROGS
 TIME_SPREAD = 0.35  # of the logarithm of a step that suits the slope
 
 
@@ -29,7 +28,7 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 class SphereMotion:
     def __init__(self, noise: SphereNoise) -> None:
-        self.radius = noise.radius
+        self.radius, self.log_noise = noise.radius, noise.log_prob
 
     def acceleration(self, x: Tensor, force: Tensor) -> Tensor:
         """The part of `force` along the sphere."""
@@ -40,9 +39,6 @@ class SphereMotion:
 
     def speed(self, v: Tensor) -> Tensor:
         return v.norm(dim=1)
-
-    def energy(self, x: Tensor, v: Tensor) -> Tensor:
-        return 0.5 * _dot(v, v)[:, 0]
 
     def glide(self, x: Tensor, v: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         rate = _dot(v, v).sqrt() / self.radius
@@ -60,23 +56,27 @@ class GaussianMotion:
 
     def __init__(self, noise: GaussianNoise) -> None:
         self.noise, self.covariance = noise, noise.factor @ noise.factor.T
+        # A product with the inverse is several times faster than a triangular solve.
+        inverse = torch.linalg.inv(for_float64(noise.factor).double())
+        self.whitening = inverse.T.to(noise.factor)
+
+    def log_noise(self, x: Tensor) -> Tensor:
+        return self.noise.log_peak - 0.5 * self.speed(x - self.noise.mean) ** 2
 
     def acceleration(self, x: Tensor, force: Tensor) -> Tensor:
         """Σ ∇G, from the `force` ∇ ln p⁰."""
-        return torch.addmm(x - self.noise.mean, force, self.covariance)
+        return (x - self.noise.mean).add_(force @ self.covariance)
 
     def velocity(self, x: Tensor, normal: Tensor) -> Tensor:
         return normal @ self.noise.factor.T
 
     def speed(self, v: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self.noise.factor, v.T, upper=False).norm(dim=0)
-
-    def energy(self, x: Tensor, v: Tensor) -> Tensor:
-        return -self.noise.log_prob(x) - self.noise.log_prob(self.noise.mean + v)
+        return (v @ self.whitening).norm(dim=1)
 
     def glide(self, x: Tensor, v: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         offset, cos, sin = x - self.noise.mean, time.cos(), time.sin()
-        return self.noise.mean + offset * cos + v * sin, v * cos - offset * sin
+        moved = torch.addcmul(self.noise.mean, offset, cos).addcmul_(v, sin)
+        return moved, (v * cos).addcmul_(offset, -sin)
 
     def tidy(self, x: Tensor) -> Tensor:
         return x
@@ -93,7 +93,8 @@ def _motion(noise: Noise) -> SphereMotion | GaussianMotion:
 class Chains:
     """Independent chains, one a row of `x`, each with its own `beta` and `step` size.
 
-    `move` makes one transition of every chain. All state changes in place.
+    `move` makes one transition of every chain. All state changes in place. With `rough`, only the
+    kicks inside a path are in bfloat16: the path still reverses, and its ends are judged exactly.
     """
 
     def __init__(
@@ -105,36 +106,41 @@ class Chains:
         leapfrogs: int = LEAPFROGS,
         bfloat16: bool = False,
         compile: CompileName = "never",
+        rough: bool = False,
     ) -> None:
         model.require_domain(noise.dim, noise.sphere)
         self.model, self.noise, self.generator = model, noise, generator
         self.motion, self.leapfrogs, self.bfloat16 = _motion(noise), leapfrogs, bfloat16
-        self.fused_density = compiled(self._log_density, compile)
+        self.rough, self.fused_model = rough, compiled(model, compile)
         self.x = x.clone(memory_format=torch.contiguous_format)
         self.beta, self.step, self.acceptance, self.log_ratio = x.new_zeros(4, len(x))
         self.acceleration = torch.zeros_like(self.x)  # the pull of ∇G, as log_ratio is G
         self.refresh()
         self.move = replayed(self._move, generator) if model.replayable else self._move
 
+    @property
+    def max_step(self) -> float:
+        return MAX_PATH / max(self.leapfrogs, LEAPFROGS)
+
     def refresh(self) -> None:
         """Take up a change to the model or to `x`."""
         log_density, acceleration = self._evaluate(self.x)
-        self.log_ratio.copy_(log_density - self.noise.log_prob(self.x))
+        self.log_ratio.copy_(log_density - self.motion.log_noise(self.x))
         self.acceleration.copy_(acceleration)
 
     def log_ratio_at(self, x: Tensor) -> Tensor:
-        return self._log_density(x) - self.noise.log_prob(x)
-
-    def _log_density(self, x: Tensor) -> Tensor:
         with products_in(self.bfloat16, x.device):
-            return self.model(x)
+            log_density = self.model(x)
+        return log_density - self.motion.log_noise(x)
 
-    def _evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _evaluate(self, x: Tensor, rough: bool = False) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():
             point = x.detach().requires_grad_()
-            log_density = self.fused_density(point)
+            with products_in(self.bfloat16 or rough, x.device):
+                log_density = self.fused_model(point)
             (force,) = torch.autograd.grad(log_density.sum(), point)
-        return log_density.detach(), self.motion.acceleration(x, force)
+        with products_in(rough, x.device):
+            return log_density.detach(), self.motion.acceleration(x, force)
 
     def _time(self, jitter: Tensor) -> Tensor:
         """The length of each chain's leapfrog steps, from numbers uniform on [0, 1)."""
@@ -150,17 +156,19 @@ class Chains:
         time = self._time(jitter)[:, None]
         half_kick = 0.5 * time * self.beta[:, None]
         v = motion.velocity(x, torch.randn(x.shape, generator=generator, device=x.device).to(x))
-        before = motion.energy(x, v)
+        before = 0.5 * motion.speed(v) ** 2 - motion.log_noise(x)
         acceleration = self.acceleration
         for leap in range(self.leapfrogs):
             v.addcmul_(acceleration, half_kick, value=2 if leap else 1)
             x, v = motion.glide(x, v, time)
-            x = motion.tidy(x) if leap == self.leapfrogs - 1 else x
-            log_density, acceleration = self._evaluate(x)
+            inside = leap < self.leapfrogs - 1
+            x = x if inside else motion.tidy(x)
+            log_density, acceleration = self._evaluate(x, self.rough and inside)
         v.addcmul_(acceleration, half_kick)
-        log_ratio = log_density - self.noise.log_prob(x)
+        log_noise = motion.log_noise(x)
+        log_ratio, after = log_density - log_noise, 0.5 * motion.speed(v) ** 2 - log_noise
 
-        gain = before - motion.energy(x, v) + self.beta * (log_ratio - self.log_ratio)
+        gain = before - after + self.beta * (log_ratio - self.log_ratio)
         gain += self._return_odds(time[:, 0], acceleration)
         self.acceptance.copy_(gain.clamp(max=0).exp().nan_to_num(0))
         accepted = chance < self.acceptance

@@ -159,6 +159,14 @@ class GaussianNoise(NormalNoise):
         mean, covariance = moments(data)
         return cls(mean.to(dtype).to(data.device), covariance, dtype)
 
+    def widened(self, scale: float) -> Self:
+        wider = copy.copy(self)
+        wider.factor, wider.log_peak = (
+            scale * self.factor,
+            self.log_peak - self.dim * math.log(scale),
+        )
+        return wider
+
     def to(self, like: Tensor) -> Noise:
         moved = copy.copy(self)
         moved.mean, moved.factor = self.mean.to(like), self.factor.to(like)
