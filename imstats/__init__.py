@@ -6,7 +6,7 @@ Names load on first use, so that the commands that need no torch do not wait for
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _EXPORTS = {
     "errors": ["DivergenceError", "ImstatsError"],

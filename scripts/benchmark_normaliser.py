@@ -43,12 +43,13 @@ def main(path: str) -> None:
     if (exact := imstats.exact_log_z(model)) is None:
         sys.exit("make the patches with --no-sphere")
     # The best of 2 to 20 leapfrogs, bases from 0.8 to 1.3, 64 to 1024 chains and three schedules.
-    tuned = {"sampler": ebm.HMC(0.2, leapfrog_steps=4), "base_scale": 1.15, "n_chains": 1024}
+    hmc = ebm.HMC(0.2, leapfrog_steps=4)
+    tuned = partial(peer, model, sampler=hmc, base_scale=1.15, n_chains=1024, n_temps=500)
     sides = {
         "imstats, its defaults": partial(ours, model, patches),
         "imstats, 512 chains each way": partial(ours, model, patches, chains=512),
         "ebmkit, its defaults": partial(peer, model),
-        "ebmkit, tuned on this model": partial(peer, model, n_temps=500, **tuned),
+        "ebmkit, tuned on this model": tuned,
     }
     print(f"{'':<30}{'a run':>8}{'error':>8}{'stated':>8}{f'to {WANTED}':>10}")
     for name, side in sides.items():

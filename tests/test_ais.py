@@ -27,7 +27,7 @@ def estimate(model, data, device="cpu", **options):
 
 def assert_finds(result, log_z):
     assert result.agreed
-    for direction in (result.forward, result.reverse):
+    for direction in (result.forward, result.reverse, result.pooled):
         assert abs(direction.log_z - log_z) < 4 * direction.se
 
 

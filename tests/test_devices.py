@@ -1,25 +1,50 @@
 """What a GPU needs of the code, as far as a CPU can show it."""
 
 import copy
+import dataclasses
 
 import pytest
 import torch
+import torch._inductor.config
 from planted import planted
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import parameters_to_vector
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import imstats
 from imstats import ImstatsError
-from imstats.devices import find_device, uses_bfloat16
+from imstats.devices import compiled, find_device, products_in, uses_bfloat16
+from imstats.estimation.objective import resampled_objective
 from imstats.estimation.source import Source
 from imstats.estimation.stepper import Stepper
-from imstats.recipes.catalogue import FILTERS
+from imstats.recipes.catalogue import FILTERS, RECIPES
 from imstats.sampling.noise import noise_for
 
 
 def same_parameters(a, b):
     return all(map(torch.equal, a.parameters(), b.parameters()))
+
+
+@pytest.fixture(scope="module")
+def start_of(patches, tmp_path_factory):
+    """Each named model, untrained, with a few data and its noise."""
+    path = tmp_path_factory.mktemp("patches") / "filtered.h5"
+    imstats.make_patches([], path, imstats.PatchSettings(16, count=200, whitening="filter"))
+
+    def start_of(name):
+        source, after = (
+            imstats.load_patches(path) if name == "mrf" else patches,
+            RECIPES[name].after,
+        )
+        data, init = torch.from_numpy(source.fit[:300]), after and start_of(after)[0]
+        model = imstats.start_model(
+            name, data, source.preprocessing, init=init, random_start=not init
+        )
+        noise = noise_for(data, sphere=True)
+        return model, noise.label(data), noise
+
+    return start_of
 
 
 class RecordOperations(TorchDispatchMode):
@@ -63,6 +88,55 @@ def test_a_fit_makes_every_tensor_on_the_device_of_its_data(generator, kind, sph
             noise = imstats.SphereNoise(3) if sphere else imstats.GaussianNoise.matching(data)
             imstats.train(each, data, noise, settings, holdout=data)
     assert same_parameters(model, twin)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_compiled_step_has_no_graph_break(name, start_of, generator):
+    model, data, noise = start_of(name)
+    arguments = data, noise.sample(64, generator), 10, 16, torch.rand((), generator=generator), True
+    with products_in(True, data.x.device):
+        wanted = resampled_objective(copy.deepcopy(model), *arguments)
+        torch.compiler.reset()
+        found = torch.compile(resampled_objective, fullgraph=True, backend="eager")(
+            model, *arguments
+        )
+    assert found == wanted
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_models_step_makes_its_tensors_on_the_device(name, start_of, generator):
+    model, data, noise = start_of(name)
+    settings = dataclasses.replace(RECIPES[name].tuned, batch=8, noise_batch=64, track_c=True)
+    stepper = Stepper(model, Source(data.x, noise), noise, settings, generator)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.device("meta"):
+        stepper.step(1.0, 1.0)
+        assert stepper.estimate().is_cpu
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's own, on importing its compiler
+def test_a_compiled_fit_follows_the_plain_one(generator, device):
+    """Rounding may resample another noise point, which matters far less than another seed."""
+    model, data = planted("two-layer", 4, True, 2000, generator)
+
+    def fitted(compile, seed):
+        settings = imstats.TrainSettings(steps=6, compile=compile, seed=seed, check_points=500)
+        each = copy.deepcopy(model).to(device)
+        imstats.train(each, data.to(device), imstats.SphereNoise(4), settings)
+        return parameters_to_vector(each.density.parameters())
+
+    plain, fused, other = fitted("never", 0), fitted("always", 0), fitted("never", 1)
+    assert (fused - plain).norm() < 0.1 * (other - plain).norm()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_without_a_compiler_only_a_demand_for_one_fails():
+    def double(x):
+        return 2 * x
+
+    with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",), "fx_graph_cache": False}):
+        assert compiled(double, "if-possible")(torch.ones(2)).tolist() == [2, 2]
+        with pytest.raises(ImstatsError, match=r"cannot compile here: .*compiler"):
+            compiled(double, "always")(torch.ones(2))
 
 
 def test_only_products_are_in_bfloat16():

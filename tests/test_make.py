@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 EVERYTHING = ["patches", *["train"] * 6, "figures"]
 
 STAND_IN = """\
-import runpy, sys
+import os, runpy, sys
 from pathlib import Path
 arguments = sys.argv = sys.argv[1:]
 if arguments[0] != "-m":
@@ -21,6 +21,9 @@ if arguments[0] != "-m":
 print("RAN", arguments[2], arguments[-1])
 with open("commands", "a") as log:
     print(*arguments[2:], file=log)
+if arguments[2] == "train":
+    with open("threads", "a") as log:
+        print(os.environ.get("OMP_NUM_THREADS"), file=log)
 if "-o" not in arguments:
     sys.exit()
 output = Path(arguments[arguments.index("-o") + 1])
@@ -54,6 +57,12 @@ def make(tmp_path):
 def test_simulations_are_passed_their_size(make):
     assert make("simulations", column=2) == ["figures/simulations-default"]
     assert make("simulations", "SIZE=full", column=2) == ["figures/simulations-full"]
+
+
+def test_fits_that_run_side_by_side_share_the_cores(make, tmp_path):
+    make("train", "JOBS=3", "cores=12")
+    make("train", "RUN=alone", "MODELS=ica", "cores=12")
+    assert (tmp_path / "threads").read_text().split() == ["2"] * 6 + ["None"]
 
 
 def test_only_what_changed_is_redone(make, tmp_path):

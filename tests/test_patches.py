@@ -1,19 +1,22 @@
 import itertools
+import os
 import shutil
 import tracemalloc
 
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from images import SMALL, texture, write_textures, write_van_hateren
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import imstats
 from imstats import ImstatsError
-from imstats.data import collection, shuffling, steps
+from imstats.data import collection, shuffling, steps, survey, whitening
 
 
 @pytest.fixture
@@ -129,6 +132,33 @@ def test_the_seed_decides_the_patches(make, image_folder):
     assert first.preprocessing.fingerprint == again.preprocessing.fingerprint
     assert first.preprocessing.fingerprint != other.preprocessing.fingerprint
     assert first.settings["seed"] == 1
+
+
+def test_the_patches_do_not_depend_on_threads_or_on_kept_images(make, image_folder, monkeypatch):
+    usual = make(image_folder)[0]
+    monkeypatch.setattr(os, "cpu_count", lambda: 5)
+    monkeypatch.setattr(survey, "KEPT_BYTES", 150_000)  # two of the five
+    assert np.array_equal(make(image_folder)[0].train, usual.train)
+
+
+def test_faint_components_are_whitened_too(make, tmp_path):
+    """Those of a blurred image are too faint for products in float32."""
+    tifffile.imwrite(tmp_path / "a.tif", gaussian_filter(texture(0, (200, 200)).astype("f4"), 1.8))
+    rows = make(tmp_path / "a.tif", sphere=False, dim=40)[0]
+    spread = np.linalg.norm(rows.preprocessing.whiten.dewhitening, axis=0)
+    assert (spread[-1] / spread[0]) ** 2 < 1e-6
+    np.testing.assert_allclose(np.cov(rows.train.T, bias=True), np.eye(40), atol=1e-3)
+
+
+def test_whitenings_match_through_rounding_and_nothing_more(make, image_folder, monkeypatch):
+    usual, other = (make(image_folder, seed=seed)[0].preprocessing for seed in (0, 1))
+    monkeypatch.setattr(whitening, "FLOAT32_RANGE", 1)
+    exact = make(image_folder)[0].preprocessing
+    assert usual.fingerprint != exact.fingerprint
+    assert usual.matches(exact)
+    assert not usual.matches(other)
+    for change in ({"sphere": False}, {"dim": 11}, {"gamma": 1.1}):
+        assert not exact.matches(make(image_folder, **change)[0].preprocessing)
 
 
 def test_copies_and_small_images_are_passed_over(make, tmp_path, image_folder):

@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -42,6 +43,21 @@ def test_apportioning_is_whole_proportional_and_within_room(room, share, seed):
     assert counts.sum() == total
     assert (counts <= room).all()
     assert np.abs(counts - room * (total / room.sum())).max() < 1.001
+
+
+@given(st.integers(1, 400), st.integers(1, 60), st.lists(st.integers(0, 400), max_size=5), seeds)
+def test_shuffling_loses_no_row_and_touches_no_other(count, bucket, cuts, seed):
+    with (
+        mock.patch.object(shuffling, "BUCKET_BYTES", 4 * bucket),
+        h5py.File("rows", "w", driver="core", backing_store=False) as file,
+    ):
+        dataset = file.create_dataset("rows", (count + 6, 1), int, fillvalue=-1)
+        writer = shuffling.ShuffledWriter([dataset], 3, count, np.random.default_rng(seed))
+        for chunk in np.split(np.arange(count)[:, None], sorted(cuts)):
+            writer.write(chunk)
+        writer.finish()
+        assert sorted(dataset[3:-3, 0]) == list(range(count))
+        assert (dataset[()] == -1).sum() == 6
 
 
 def test_rows_are_shuffled_across_buckets_and_stay_paired(tmp_path, monkeypatch):

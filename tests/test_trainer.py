@@ -6,6 +6,7 @@ from planted import ica, misses, planted
 
 import imstats
 from imstats import DivergenceError, ImstatsError
+from imstats.adam import Adam
 from imstats.estimation.objective import chance_objective
 from imstats.estimation.optimiser import GuidedAdam
 from imstats.models.parts import Filters
@@ -26,6 +27,45 @@ def test_a_planted_mixing_matrix_is_recovered(generator, device):
     settings = imstats.TrainSettings(nu=nu, steps=1500, rotation_rates={FILTERS: 0.01})
     imstats.train(model, data.to(device), noise, settings)
     assert misses(model.density.filters.weight.detach().cpu(), noise, nu, count).max() < 4
+
+
+def test_solving_for_c_on_each_batch_recovers_it_too(generator, device):
+    count, nu = 20_000, 10
+    _, data = planted("ica", 3, False, count, generator)
+    model = imstats.EnergyModel(ica(torch.randn(3, 3, generator=generator)), 3).to(device)
+    model.c.requires_grad_(False)
+    noise = imstats.GaussianNoise.matching(data.to(device))
+    settings = imstats.TrainSettings(nu, 1500, rotation_rates={FILTERS: 0.01}, track_c=True)
+    imstats.train(model, data.to(device), noise, settings)
+    assert misses(model.density.filters.weight.detach().cpu(), noise, nu, count).max() < 4
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_adam_is_torchs(generator, transposed):
+    start, gradients = (
+        torch.randn(3, 4, generator=generator),
+        torch.randn(9, 3, 4, generator=generator),
+    )
+    ours, theirs = start.T.contiguous().T if transposed else start.clone(), start.clone()
+    adam, reference = Adam(ours), torch.optim.Adam([theirs], lr=0.1, maximize=True)
+    for theirs.grad in gradients:
+        adam.climb(theirs.grad, 0.1)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
+    def settings(**options):
+        result = imstats.train_model("ica", patches, device="cpu", **options)
+        return result.model.history["settings"]
+
+    usual, larger = settings(length=0.002), settings(length=0.002, batch=3072)
+    assert larger["noise_batch"] / larger["batch"] == usual["noise_batch"] / usual["batch"]
+    assert usual["steps"] / 4 < larger["steps"] < usual["steps"] / 2
+    assert settings(steps=7, batch=3072)["steps"] == 7
+    assert [RECIPES["ica"].tuned_for(False, None, gpus).batch for gpus in (0, 1)] == [768, 3072]
+    with pytest.raises(ImstatsError, match="batch must be from 1"):
+        settings(batch=0)
 
 
 def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
@@ -89,7 +129,7 @@ def test_divergence_is_an_error(patches, device, name, scale):
         imstats.train_model(name, patches, steps=100, rate_scale=scale, device=str(device))
 
 
-@pytest.mark.parametrize("widths", [{"filters": 48, "units": 20}, {"filters": 10, "units": 15}])
+@pytest.mark.parametrize("widths", [{"filters": 300, "units": 20}, {"filters": 10, "units": 15}])
 def test_layers_take_other_widths(patches, device, widths):
     result = imstats.train_model("two-layer", patches, steps=200, device=str(device), **widths)
     assert imstats.pooling_weights(result.model).shape == (widths["units"], widths["filters"])

@@ -68,6 +68,8 @@ class Recipe:
             batch=round(factor * tuned.batch),
             noise_batch=math.ceil(factor * tuned.noise_batch),
             noise_kept=math.ceil(factor * tuned.noise_kept),
+            # A spline's tails rise steadily all through a run, and must get as far in fewer steps.
+            bend_rates={name: faster * rate for name, rate in tuned.bend_rates.items()},
         )
 
     def settings(
