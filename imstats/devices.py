@@ -11,6 +11,8 @@ import torch
 from imstats.errors import ImstatsError, require
 
 MIN_BFLOAT16_DIM = 32  # smaller products gain no speed for the precision that they lose
+LARGE_PRODUCT = 2**23  # multiplications
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 CALLS_BEFORE_RECORDING = 3  # they make what is made on first use, such as Adam's moments
 
 CompileName = Literal["never", "if-possible", "always"]
@@ -55,6 +57,17 @@ def products_in(bfloat16: bool, device: torch.device) -> torch.autocast:
     """A context in which matrix products are in bfloat16, or stay as they are."""
     # Autocast's cache would reuse, for a gradient, weights that were cast without one.
     return torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False)
+
+
+def product(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """x Wᵀ, in the precision of W: under autocast, only the product itself is in bfloat16."""
+    scoring = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    large = x.ndim == 2 and len(x) * weight.numel() >= LARGE_PRODUCT
+    if AVX512 and x.is_cpu and x.dtype == torch.float32 and scoring and large:
+        # MKL leaves AMD's AVX-512 unused. A dilated 1×1 convolution goes to oneDNN, which uses it.
+        image, kernel = (a.permute(0, 3, 1, 2) for a in (x[None, :, None], weight[:, None, None]))
+        return torch.conv2d(image, kernel, dilation=2)[0, :, :, 0].T
+    return torch.nn.functional.linear(x, weight).to(weight.dtype)
 
 
 def compiled(function: Callable[..., Any], when: CompileName) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import imstats
 from imstats import ImstatsError
-from imstats.devices import compiled, find_device, products_in, uses_bfloat16
+from imstats.devices import compiled, find_device, product, products_in, uses_bfloat16
 from imstats.estimation.objective import resampled_objective
 from imstats.estimation.source import Source
 from imstats.estimation.stepper import Stepper
@@ -137,6 +137,16 @@ def test_without_a_compiler_only_a_demand_for_one_fails():
         assert compiled(double, "if-possible")(torch.ones(2)).tolist() == [2, 2]
         with pytest.raises(ImstatsError, match=r"cannot compile here: .*compiler"):
             compiled(double, "always")(torch.ones(2))
+
+
+@pytest.mark.parametrize("rows", [1, 4001])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_products_of_every_size_are_as_exact_as_float32_allows(rows, transposed, generator):
+    x, weight = (torch.randn(count, 70, generator=generator) for count in (rows, 50))
+    with torch.no_grad():
+        found = product(x.T.contiguous().T if transposed else x, weight)
+    bound = 70 * torch.finfo().eps * (x.abs() @ weight.abs().T)
+    assert ((found - x.double() @ weight.double().T).abs() <= bound).all()
 
 
 def test_only_products_are_in_bfloat16():

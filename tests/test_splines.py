@@ -97,12 +97,11 @@ def test_refinement_learns_the_spline_alone(two_layer, patches, device):
         assert np.quantile(y, 0.99) == pytest.approx(4, rel=1e-3)
 
 
-def test_earlier_stages_run_by_themselves_and_the_result_is_saved(
-    one_layer_spline, patches, device, tmp_path
-):
+def test_earlier_stages_run_by_themselves_and_the_result_is_saved(patches, device, tmp_path):
+    lender = imstats.train_model("one-layer-spline", patches, steps=60, device=str(device)).model
     staged, whole = (
-        imstats.train_model("two-layer-spline", patches, steps=600, device=str(device), init=init)
-        for init in (one_layer_spline, None)
+        imstats.train_model("two-layer-spline", patches, steps=300, device=str(device), init=init)
+        for init in (lender, None)
     )
     imstats.save_model(whole.model, tmp_path / "m.h5")
     x = torch.from_numpy(patches.validation)

@@ -61,7 +61,7 @@ def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
 
     usual, larger = settings(length=0.002), settings(length=0.002, batch=3072)
     assert larger["noise_batch"] / larger["batch"] == usual["noise_batch"] / usual["batch"]
-    assert usual["steps"] / 4 < larger["steps"] < usual["steps"] / 2
+    assert larger["steps"] == usual["steps"] / 2
     assert settings(steps=7, batch=3072)["steps"] == 7
     assert [RECIPES["ica"].tuned_for(False, None, gpus).batch for gpus in (0, 1)] == [768, 3072]
     with pytest.raises(ImstatsError, match="batch must be from 1"):

@@ -16,6 +16,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from imstats.devices import product
+
 
 class Part(nn.Module):
     """A map from (batch, inputs) to (batch, outputs). Model files know it by `kind`."""
@@ -29,11 +31,6 @@ class Part(nn.Module):
     def arrays(self) -> dict[str, Tensor]:
         """The constructor's arguments, which a model file stores."""
         return self.state_dict()
-
-
-def _product(x: Tensor, weight: Tensor) -> Tensor:
-    # Under autocast the product is in bfloat16, and whatever follows it must not be.
-    return nn.functional.linear(x, weight).to(weight.dtype)
 
 
 def _square(x: Tensor) -> Tensor:
@@ -50,7 +47,7 @@ class Filters(Part):
         self.weight = nn.Parameter(weight.clone())
 
     def forward(self, x: Tensor) -> Tensor:
-        return _product(x, self.weight)
+        return product(x, self.weight)
 
 
 class Convolution(Filters):
@@ -104,7 +101,7 @@ class Pooling(Part):
         return {"weight": self.weight.detach()}
 
     def forward(self, s: Tensor) -> Tensor:
-        return _product(_square(s), self.weight)
+        return product(_square(s), self.weight)
 
 
 class Laplace(Part):
@@ -193,8 +190,8 @@ class Top(Part):
 
     def drive(self, y: Tensor) -> Tensor:
         """u, of shape (batch, top units)."""
-        white = _product(log_energy(y) - self.mean, self.whitening)
-        return _product(white, self.weight) + self.bias
+        white = product(log_energy(y) - self.mean, self.whitening)
+        return product(white, self.weight) + self.bias
 
     def forward(self, y: Tensor) -> Tensor:
         return self.gain * nn.functional.silu(self.drive(y))

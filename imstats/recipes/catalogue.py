@@ -26,7 +26,8 @@ TOP_UNITS = 128
 # nothing. Undamped, Adam takes full steps there and builds peaks that swallow the model's mass.
 TAIL_DAMPING = 4e-3
 LADDER_CHECKS = 16
-GPU_BATCH, MAX_FACTOR, BATCH_POWER = 4, 16, 0.75
+GPU_BATCH, MAX_FACTOR, BATCH_POWER = 4, 16, 0.5
+MAX_HURRY = 5
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,6 @@ class Recipe:
             batch=round(factor * tuned.batch),
             noise_batch=math.ceil(factor * tuned.noise_batch),
             noise_kept=math.ceil(factor * tuned.noise_kept),
-            # A spline's tails rise steadily all through a run, and must get as far in fewer steps.
-            bend_rates={name: faster * rate for name, rate in tuned.bend_rates.items()},
         )
 
     def settings(
@@ -86,10 +85,14 @@ class Recipe:
         # With many units, a small step of them all moves the best c by nats.
         wide = filters > WIDE and not (tuned.adaptive or self.slides)
         turning = TUNED_WIDTH / filters if wide else min(2, math.sqrt(TUNED_WIDTH / filters))
+        hurry = 1.0
         if tuned.adaptive:  # which finds its own pace, and whose checks are dear
             tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
         else:
-            scale *= min(1 if wide else 2, (tuned.steps / total) ** 0.25)
+            scale *= min(2, (tuned.steps / total) ** 0.25)
+            if tuned.bend_rates:
+                # A spline and its filters drift all through a run, and must get as far in less.
+                hurry = min(MAX_HURRY, self.tuned.steps / min(total, tuned.steps))
 
         def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
             return {
@@ -102,10 +105,10 @@ class Recipe:
             tuned,
             steps=total,
             stop_early=tuned.stop_early and steps is None,
-            rates=scaled(tuned.rates, 1 if self.slides else TUNED_WIDTH / dim),
+            rates=scaled(tuned.rates, 1 if self.slides else hurry * TUNED_WIDTH / dim),
             rotation_rates=scaled(tuned.rotation_rates, turning),
             track_c=wide,
-            bend_rates=scaled(tuned.bend_rates),
+            bend_rates={name: hurry * rate for name, rate in scaled(tuned.bend_rates).items()},
         )
 
 

@@ -1,5 +1,6 @@
 """Fit a named model to patches."""
 
+import math
 from dataclasses import asdict, replace
 from typing import Literal, get_args
 
@@ -64,7 +65,7 @@ def train_model(
     bfloat16 = uses_bfloat16(precision, place, patches.rows.shape[1])
 
     def fit(stage: Stage, init: EnergyModel | None) -> Result:
-        held = patches.excerpt()
+        held, its_steps = patches.excerpt(), steps and math.ceil(stage.share * steps)
         data, holdout, validation = (
             torch.from_numpy(rows).to(place) for rows in (held.fit, held.holdout, held.validation)
         )
@@ -78,13 +79,13 @@ def train_model(
             random_start=random_start and stage is stages[0] and not recipe.after,
             adaptive=stage.adaptive,
             bfloat16=bfloat16,
-            steps=steps,
+            steps=its_steps,
             **stage.widths,
         )
         layers = layers_of(model)
         width = len(layers.filters.weight)
         tuned = recipe.tuned_for(stage.adaptive, batch, team.size * (place.type == "cuda"))
-        settings = recipe.settings(tuned, width, model.dim, steps, length, rate_scale)
+        settings = recipe.settings(tuned, width, model.dim, its_steps, length, rate_scale)
         products: PrecisionName = "bfloat16" if bfloat16 else "float32"
         plumb = settings.plumb and stage is stages[-1]
         settings = replace(

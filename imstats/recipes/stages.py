@@ -5,12 +5,14 @@ from typing import NamedTuple
 from imstats.recipes.catalogue import RECIPES
 
 Widths = dict[str, int | None]  # `start_model`'s filters, units and top_units
+LENDING_SHARE = 0.2
 
 
 class Stage(NamedTuple):
     name: str
     adaptive: bool
     widths: Widths
+    share: float = 1  # of a number of steps that is given
 
 
 def plan_stages(name: str, adaptive: bool, init: str | None, widths: Widths) -> list[Stage]:
@@ -25,4 +27,6 @@ def plan_stages(name: str, adaptive: bool, init: str | None, widths: Widths) -> 
         return [Stage(name, adaptive, widths)]
     lower = ("filters", "units") if recipe.keeps_units else ("filters",)
     earlier = plan_stages(recipe.after, adaptive, init, {key: widths.get(key) for key in lower})
+    if not recipe.keeps_units:  # the stage only lends a start, and a rough one does as well
+        earlier = [stage._replace(share=LENDING_SHARE) for stage in earlier]
     return [*earlier, Stage(name, adaptive, {k: v for k, v in widths.items() if k not in lower})]
