@@ -102,15 +102,6 @@ def one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning a pass's temporaries to the system, only to fault them in again.
-
-    That can triple the time of a fit. It keeps twice the largest block, up to 32 MiB, that it has
-    seen freed (mallopt(3), M_MMAP_THRESHOLD), and this one is never touched, so it costs nothing.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
-
-
 def replayed(work: Callable[[], None], generator: torch.Generator) -> Callable[[], None]:
     """`work`, which on a GPU is recorded once as a CUDA graph and then replayed.
 

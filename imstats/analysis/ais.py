@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from imstats.devices import keep_freed_memory, uses_bfloat16
+from imstats.data.memory import keep_freed_memory
+from imstats.devices import uses_bfloat16
 from imstats.errors import require, require_seed
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import BURN_IN, Estimate, anneal, both_ways, dense_at_ends

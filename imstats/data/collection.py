@@ -17,7 +17,7 @@ from imstats.data.threads import in_threads
 from imstats.errors import require
 
 CHUNK_PIXELS = 2**19  # which stay in cache from step to step
-MIN_CHUNK = 256  # patches, or their products would cost less than adding them up
+MIN_CHUNK = 256  # patches
 
 
 class Collection:
@@ -52,9 +52,11 @@ class Collection:
             room = [counts[:, self.level :].sum(axis=1) for counts in survey.histograms()]
         self.quota = self._plan(np.array(room), rng)  # (images, parts)
 
-    def chunks(self, purpose: str, *parts: Part) -> Iterator[Chunk]:
+    def chunks(self, purpose: str, *parts: Part, larger: int = 1) -> Iterator[Chunk]:
+        rows = max(MIN_CHUNK, larger * CHUNK_PIXELS // self.settings.size**2)
+
         def choose(decoded: tuple[int, np.ndarray | None]) -> list[Chunk]:
-            return [*self._choose(*decoded, parts)]
+            return [*self._choose(*decoded, parts, rows)]
 
         indices = np.flatnonzero(self.quota[:, parts].any(axis=1)).tolist()
         decoded = (
@@ -65,11 +67,11 @@ class Collection:
             yield from chunks
 
     def _choose(
-        self, index: int, grey: np.ndarray | None, parts: Sequence[Part]
+        self, index: int, grey: np.ndarray | None, parts: Sequence[Part], chunk: int
     ) -> Iterator[Chunk]:
         source, size = self.sources[index], self.settings.size
         image, levels = source.kept or self.survey.prepare(source.path, np.asarray(grey))
-        passes, chunk = levels >= self.level, max(MIN_CHUNK, CHUNK_PIXELS // size**2)
+        passes = levels >= self.level
         for part in parts:
             columns = self.survey.columns(image.shape[1], source.part)[part]
             candidates = np.flatnonzero(passes.take(columns, axis=1))

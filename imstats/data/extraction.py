@@ -10,6 +10,7 @@ from imstats.data import steps
 from imstats.data.collection import Collection
 from imstats.data.decoding import is_van_hateren
 from imstats.data.files import check_output
+from imstats.data.memory import keep_freed_memory
 from imstats.data.patch_file import Validation, write_patches
 from imstats.data.positions import Part, level_variance
 from imstats.data.precedent import Precedent
@@ -57,6 +58,7 @@ def make_patches(
         steps.Standardise(),
     )
     control = (steps.Scramble(settings.seed),) if settings.scramble else ()
+    keep_freed_memory()
     collection = Collection(paths, image_steps + control, settings, track, precedent)
     collection.passed_over["files that are not images"] = other_files
     if precedent:

@@ -153,7 +153,7 @@ class Whiten(PatchStep):
         )
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.mean) @ self.whitening.T
+        return values @ self.whitening.T - self.whitening @ self.mean
 
     def __str__(self) -> str:
         dim, pixels = self.whitening.shape
@@ -204,7 +204,8 @@ class Sphere(PatchStep):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         centred = values - values.mean(axis=1, keepdims=True)
-        return centred / centred.std(axis=1, ddof=1, keepdims=True)  # Eq. 22
+        variance = np.einsum("ij,ij->i", centred, centred) / (values.shape[1] - 1)
+        return centred / np.sqrt(variance)[:, None]  # Eq. 22
 
     def __str__(self) -> str:
         return "each patch to Σx = 0 and Σx² = n − 1"

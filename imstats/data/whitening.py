@@ -10,6 +10,7 @@ from imstats.data.settings import FILTER_SIDE
 from imstats.data.steps import RemoveMean, Whiten, WhiteningFilter
 from imstats.data.threads import MAX_THREADS, in_threads
 
+LARGER_CHUNKS = 4  # or adding up their products would cost as much as making them
 PRODUCT_NUMBERS = 2**25  # in the matrices that all threads hold at once
 FLOAT32_RANGE = 1e-5  # of the largest variance; rounding would show in one below that
 
@@ -24,15 +25,19 @@ def fit_whitening(collection: Collection) -> Whiten | WhiteningFilter:
 
 def _fit_pca(collection: Collection, side: int, dim: int) -> Whiten:
     """Products in float32 take half as long, and seldom have to be redone."""
+    threads = min(MAX_THREADS, PRODUCT_NUMBERS // side**4)
     for dtype in (np.float32, np.float64):
-        mean, covariance = _moments(collection, side, dtype)
-        variances, axes = np.linalg.eigh(covariance)
+        with threadpool_limits(1 if threads > 1 else None, "blas"):
+            mean, covariance = _moments(collection, side, dtype, threads)
+            variances, axes = np.linalg.eigh(covariance)
         if variances[-dim] > FLOAT32_RANGE * (variances[-1] + mean @ mean):
             break
     return Whiten.from_spectrum(mean, variances[::-1], axes[:, ::-1], dim)
 
 
-def _moments(collection: Collection, side: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+def _moments(
+    collection: Collection, side: int, dtype: type, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of the tiles of this side into which the training patches divide."""
     size = collection.settings.size
 
@@ -43,12 +48,10 @@ def _moments(collection: Collection, side: int, dtype: type) -> tuple[np.ndarray
         return len(centred), np.ones(len(centred), dtype) @ centred, centred.T @ centred
 
     count, total, products = 0, np.zeros(side**2), np.zeros((side**2, side**2))
-    chunks = collection.chunks("whitening", Part.FIT, Part.HOLDOUT)
-    threads = min(MAX_THREADS, PRODUCT_NUMBERS // side**4)
-    with threadpool_limits(1 if threads > 1 else None, "blas"):
-        for rows, its_total, its_products in in_threads(sums, chunks, threads):
-            count += rows
-            total += its_total
-            products += its_products
+    chunks = collection.chunks("whitening", Part.FIT, Part.HOLDOUT, larger=LARGER_CHUNKS)
+    for rows, its_total, its_products in in_threads(sums, chunks, threads):
+        count += rows
+        total += its_total
+        products += its_products
     mean = total / count
     return mean, products / count - np.outer(mean, mean)

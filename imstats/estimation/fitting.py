@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from imstats.devices import keep_freed_memory
+from imstats.data.memory import keep_freed_memory
 from imstats.errors import require, require_positive, require_seed
 from imstats.estimation import inputs, probes
 from imstats.estimation.divergence import ContrastiveDivergence

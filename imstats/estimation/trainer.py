@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from imstats.devices import keep_freed_memory
+from imstats.data.memory import keep_freed_memory
 from imstats.estimation.bridge import Bridge
 from imstats.estimation.ladder import Ladder
 from imstats.estimation.monitor import Check, Monitor, Progress
