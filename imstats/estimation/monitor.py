@@ -21,7 +21,7 @@ from imstats.models.energy import EnergyModel
 from imstats.sampling.noise import Points
 
 PATIENCE = 3  # checks in a row that must be worse than the best to count as overfitting
-MARGIN = 0.03  # and by this share of its J_T, for at full rate J_T wanders
+MARGIN = 0.06  # and by this share of its J_T, for at full rate a lucky check stands out by 4%
 GAIN_MARGIN = 0.01  # the same for a gain
 
 
