@@ -4,6 +4,7 @@ A model starts near the scales at which its fits end, with thresholds that noise
 spline starts flat or from an earlier stage, so that its shape is learned and never planted.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ COEFFICIENTS = 203  # for knots every 0.1 over a length of 20
 START_HEIGHT = 0.8  # the most for a lent spline, whose plateau stays and would attract mass
 TOP_INPUTS = 128  # principal components of the second layer
 LEVEL_UNITS = 4
+TUNED_WIDTH = 160  # the dimensions and filters for which starts and rates were chosen
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Start:
     random: bool  # whether the filters are random, so that none belong together yet
     generator: Generator
     earlier: Layered | None  # the stage before, if the model has one
+
+
+def narrowness(filters: int) -> float:
+    return min(2.5, max(1, TUNED_WIDTH / filters))
 
 
 def ica(start: Start) -> Layered:
@@ -50,8 +56,10 @@ def one_layer_spline(start: Start) -> Layered:
 
 
 def two_layer(start: Start) -> Layered:
-    pooling, total = _neighbours(start), 10 if start.random else 50
-    bias = torch.full_like(pooling[:, 0], -4.4)
+    """With few filters, a fit drifts for long towards a larger Q and thresholds to match."""
+    pooling, larger = _neighbours(start), narrowness(len(start.filters)) ** 2.5
+    total = larger * (10 if start.random else 50)
+    bias = torch.full_like(pooling[:, 0], -4.4 - math.log(larger))
     return Layered(Filters(start.filters), Pooling(total * pooling), Threshold(bias))
 
 

@@ -10,6 +10,7 @@ from imstats.errors import require
 from imstats.estimation.settings import TrainSettings
 from imstats.models.parts import Layered
 from imstats.recipes import builders
+from imstats.recipes.builders import TUNED_WIDTH
 
 FILTERS = "density.filters.weight"
 POOLING = "density.pooling.root"
@@ -18,7 +19,6 @@ SPLINE = "density.nonlinearity.coefficients"
 RAMPS = [f"density.nonlinearity.{name}" for name in ("slope", "gain", "bias")]
 TOP = "density.top.weight"
 TOP_OUTPUTS = ["density.top.gain", "density.top.bias"]
-TUNED_WIDTH = 160  # the dimensions and filters for which the rates below were chosen
 WIDE = 256  # filters
 MRF_FILTERS, MRF_SIDE = 25, 7
 TOP_UNITS = 128
@@ -41,6 +41,7 @@ class Recipe:
     slides: bool = False  # whether its filters are convolutions
     ours: bool = False  # not the paper's: it has twice the filters, and by default adaptive noise
     afresh: Callable[[builders.Start], Layered] | None = None  # a start for adaptive noise alone
+    narrow_power: float = 0  # of the narrowness, by which the pooling's rate rises
 
     def starting(self, adaptive: bool) -> "Recipe":
         """The recipe as it starts against this noise."""
@@ -85,30 +86,29 @@ class Recipe:
         # With many units, a small step of them all moves the best c by nats.
         wide = filters > WIDE and not (tuned.adaptive or self.slides)
         turning = TUNED_WIDTH / filters if wide else min(2, math.sqrt(TUNED_WIDTH / filters))
-        hurry = 1.0
+        hurry = pooling = 1.0
         if tuned.adaptive:  # which finds its own pace, and whose checks are dear
             tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
         else:
             scale *= min(2, (tuned.steps / total) ** 0.25)
+            pooling = builders.narrowness(filters) ** self.narrow_power
             if tuned.bend_rates:
                 # A spline and its filters drift all through a run, and must get as far in less.
                 hurry = min(MAX_HURRY, self.tuned.steps / min(total, tuned.steps))
+        factors = {FILTERS: 1 if self.slides else hurry * TUNED_WIDTH / dim, POOLING: pooling}
 
-        def scaled(rates: Mapping[str, float], for_filters: float = 1) -> dict[str, float]:
-            return {
-                name: scale * rate * (for_filters if name == FILTERS else 1)
-                for name, rate in rates.items()
-                if not (wide and name == "c")
-            }
+        def scaled(rates: Mapping[str, float], factors: Mapping[str, float]) -> dict[str, float]:
+            learned = [name for name in rates if not (wide and name == "c")]
+            return {name: scale * rates[name] * factors.get(name, 1) for name in learned}
 
         return replace(
             tuned,
             steps=total,
             stop_early=tuned.stop_early and steps is None,
-            rates=scaled(tuned.rates, 1 if self.slides else hurry * TUNED_WIDTH / dim),
-            rotation_rates=scaled(tuned.rotation_rates, turning),
+            rates=scaled(tuned.rates, factors),
+            rotation_rates=scaled(tuned.rotation_rates, {FILTERS: turning}),
+            bend_rates=scaled(tuned.bend_rates, {SPLINE: hurry}),
             track_c=wide,
-            bend_rates={name: hurry * rate for name, rate in scaled(tuned.bend_rates).items()},
         )
 
 
@@ -166,6 +166,7 @@ RECIPES = {
             rotation_rates={FILTERS: 0.008},
         ),
         _ladder(8000, {FILTERS: 3e-4, POOLING: 0.02, BIAS: 0.003}),
+        narrow_power=2.5,
     ),
     "two-layer-refined": Recipe(
         builders.two_layer_refined,
