@@ -36,7 +36,7 @@ TUNED = {  # by model, dimensions and start
     ("two-layer", 160, "ours"): PeerSettings(),
     ("ica", 160, "ours"): PeerSettings(0.001, 512, filter_decay=0.02, c=0.0125),
     ("two-layer-spline", 160, "ours"): PeerSettings(0.00125, 128, 0.014, 0.00125),
-    ("two-layer", 64, "ours"): PeerSettings(0.005, 256, 0.08, 0.0025, filter_decay=0.02),
+    ("two-layer", 64, "ours"): PeerSettings(0.005, 256, 0.16, 0.0025, filter_decay=0.02),
     ("two-layer", 600, "ours"): PeerSettings(4e-5, 128, nonlinearity=0.0012, c=0.4),
 }
 
