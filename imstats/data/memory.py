@@ -1,8 +1,11 @@
 """A hint to the allocator, for loops that make large temporary arrays."""
 
+from functools import cache
+
 import numpy as np
 
 
+@cache  # once a process is enough
 def keep_freed_memory() -> None:
     """Stop glibc from returning a pass's temporaries to the system, only to fault them in again.
 
