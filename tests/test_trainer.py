@@ -68,6 +68,13 @@ def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
         settings(batch=0)
 
 
+def test_c_is_solved_on_each_batch_only_in_short_wide_fits():
+    recipe = RECIPES["two-layer"]
+    for filters, steps, wanted in [(600, 500, True), (600, None, False), (160, 500, False)]:
+        settings = recipe.settings(recipe.tuned, filters, filters, steps, length=1, scale=1)
+        assert settings.track_c == wanted != ("c" in settings.rates)
+
+
 def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
     target = torch.linalg.matrix_exp((a := 0.3 * torch.randn(8, 8, generator=generator)) - a.T)
     filters = Filters(torch.eye(8))

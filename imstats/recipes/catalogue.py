@@ -83,14 +83,17 @@ class Recipe:
     ) -> TrainSettings:
         """The rates for a run of another length or width."""
         total = steps or math.ceil(length * tuned.steps)
-        # With many units, a small step of them all moves the best c by nats.
-        wide = filters > WIDE and not (tuned.adaptive or self.slides)
-        turning = TUNED_WIDTH / filters if wide else min(2, math.sqrt(TUNED_WIDTH / filters))
+        # With many units the best c moves by a hundred nats, further than Adam goes in a short run.
+        # A long run ends better if Adam does follow it.
+        short = 4 * total < tuned.steps and not (tuned.adaptive or self.slides)
+        track_c = short and filters > WIDE
+        turning = min(2, math.sqrt(TUNED_WIDTH / filters))
         hurry = pooling = 1.0
         if tuned.adaptive:  # which finds its own pace, and whose checks are dear
             tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
         else:
-            scale *= min(2, (tuned.steps / total) ** 0.25)
+            scale *= (for_length := min(2, (tuned.steps / total) ** 0.25))
+            turning /= for_length if track_c else 1  # so many filters can turn no faster
             pooling = builders.narrowness(filters) ** self.narrow_power
             if tuned.bend_rates:
                 # A spline and its filters drift all through a run, and must get as far in less.
@@ -98,7 +101,7 @@ class Recipe:
         factors = {FILTERS: 1 if self.slides else hurry * TUNED_WIDTH / dim, POOLING: pooling}
 
         def scaled(rates: Mapping[str, float], factors: Mapping[str, float]) -> dict[str, float]:
-            learned = [name for name in rates if not (wide and name == "c")]
+            learned = [name for name in rates if not (track_c and name == "c")]
             return {name: scale * rates[name] * factors.get(name, 1) for name in learned}
 
         return replace(
@@ -108,7 +111,7 @@ class Recipe:
             rates=scaled(tuned.rates, factors),
             rotation_rates=scaled(tuned.rotation_rates, {FILTERS: turning}),
             bend_rates=scaled(tuned.bend_rates, {SPLINE: hurry}),
-            track_c=wide,
+            track_c=track_c,
         )
 
 
