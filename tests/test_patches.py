@@ -183,7 +183,8 @@ def test_memory_does_not_grow_with_the_count(tmp_path, monkeypatch):
         tracemalloc.stop()
         return peak
 
-    assert peak(400_000) - peak(100_000) < 0.05 * 300_000 * 64 * 4
+    # Only the positions in the few images at hand grow, by five int64 each. A row has 256 bytes.
+    assert peak(400_000) - peak(100_000) < 300_000 * 5 * 8
 
 
 @pytest.mark.parametrize(
