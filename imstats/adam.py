@@ -9,6 +9,8 @@ from torch.optim.adam import adam
 
 
 class Adam:
+    kept = ("mean", "power", "steps")  # in a checkpoint
+
     def __init__(
         self, value: Tensor, betas: tuple[float, float] = (0.9, 0.999), epsilon: float = 1e-8
     ) -> None:

@@ -34,14 +34,17 @@ class Bar:
         self.bar.reset(self.task)
         self._show(name, 0, 1, work)
         if self.bar.disable:
-            self.bar.console.out(f"{name}: {work}", highlight=False)
+            self.tell(f"{name}: {work}")
+
+    def tell(self, text: str) -> None:
+        self.bar.console.out(text, highlight=False)
 
     def show_check(self, check: "Check", end: int) -> None:
         measure = "gain" if check.gain else "J_T"
         scores = f"validation {measure} {check.merit['validation']:.3f}  ĉ {check.c:.2f}"
         self._show(check.model, check.step, end, scores)
         if self.bar.disable and (check.gain or check.step % LOG_EVERY == 0 or check.step == end):
-            self.bar.console.out(f"{check.model} {check.step}/{end}  {scores}", highlight=False)
+            self.tell(f"{check.model} {check.step}/{end}  {scores}")
 
 
 @contextmanager

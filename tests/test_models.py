@@ -127,7 +127,7 @@ def test_a_model_of_nans_is_not_saved(model_file, tmp_path):
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "m.h5").write_text("old")
-    with pytest.raises(KeyboardInterrupt), hdf5.writing(tmp_path / "m.h5", "model"):
+    with pytest.raises(KeyboardInterrupt), hdf5.writing(tmp_path / "m.h5", "model", {}):
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -11,6 +11,7 @@ from imstats.estimation.objective import chance_objective
 from imstats.estimation.optimiser import GuidedAdam
 from imstats.models.parts import Filters
 from imstats.recipes.catalogue import FILTERS, RECIPES
+from imstats.recipes.scaling import for_batch, for_size
 
 TABLE_1 = [name for name in RECIPES if name != "mrf" and not RECIPES[name].ours]
 
@@ -63,7 +64,7 @@ def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
     assert larger["noise_batch"] / larger["batch"] == usual["noise_batch"] / usual["batch"]
     assert larger["steps"] == usual["steps"] / 2
     assert settings(steps=7, batch=3072)["steps"] == 7
-    assert [RECIPES["ica"].tuned_for(False, None, gpus).batch for gpus in (0, 1)] == [768, 3072]
+    assert [for_batch(RECIPES["ica"], False, None, gpus).batch for gpus in (0, 1)] == [768, 3072]
     with pytest.raises(ImstatsError, match="batch must be from 1"):
         settings(batch=0)
 
@@ -71,7 +72,7 @@ def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
 def test_c_is_solved_on_each_batch_only_in_short_wide_fits():
     recipe = RECIPES["two-layer"]
     for filters, steps, wanted in [(600, 500, True), (600, None, False), (160, 500, False)]:
-        settings = recipe.settings(recipe.tuned, filters, filters, steps, length=1, scale=1)
+        settings = for_size(recipe, recipe.tuned, filters, filters, steps, length=1, scale=1)
         assert settings.track_c == wanted != ("c" in settings.rates)
 
 

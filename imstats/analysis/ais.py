@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from imstats.data import limits
 from imstats.data.memory import keep_freed_memory
 from imstats.devices import uses_bfloat16
 from imstats.errors import require, require_seed
@@ -77,6 +78,10 @@ def ais_log_z(
         max_temperatures = WIDE_MAX_TEMPERATURES if model.width >= WIDE else MAX_TEMPERATURES
     require(chains >= 2, f"chains must be at least 2, not {chains}")
     require(max_temperatures >= 2, f"max_temperatures must be at least 2, not {max_temperatures}")
+    limits.require_at_most(limits.MAX_CHAINS, chains=chains)
+    limits.require_at_most(limits.MAX_TEMPERATURES, max_temperatures=max_temperatures)
+    # A step's layers, and G in float32 and float64 for each chain at each temperature.
+    limits.require_memory(2 * chains * (32 * model.width + 28 * max_temperatures), "AIS")
     require_seed(seed)
     keep_freed_memory()
     data = model.checked(data, "held-out")

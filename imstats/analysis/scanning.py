@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from imstats.analysis import responses as layers
 from imstats.data import decoding
-from imstats.data.arrays import real_array
+from imstats.data.arrays import read_array, real_array
 from imstats.data.positions import contrast_levels, cut_patches, variance_level
 from imstats.data.survey import Track
 from imstats.data.threads import in_threads
@@ -90,6 +90,8 @@ def scan_image(
 
 def _grey(image: str | Path | ArrayLike) -> tuple[np.ndarray, int]:
     """The grey values, and the width of the border that reading cropped."""
+    if isinstance(image, str | Path) and Path(image).suffix.lower() == ".npy":
+        image = read_array(Path(image))
     if isinstance(image, str | Path):
         path = Path(image).expanduser()
         border = decoding.VAN_HATEREN_BORDER if decoding.is_van_hateren(path) else 0

@@ -7,6 +7,7 @@ import typer
 
 import imstats
 
+Output = Annotated[Path, typer.Option("--output", "-o", help="The HDF5 file to write.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 

@@ -1,4 +1,4 @@
-"""The commands of the study: from images to patches, models, a table and figures."""
+"""The commands of the study: from patches to models, a table and figures."""
 
 import time
 from pathlib import Path
@@ -8,9 +8,9 @@ import typer
 from typer import Argument, Option
 
 import imstats
-from imstats.cli.common import Device, Seed, load_on, say
-from imstats.data.files import check_output
-from imstats.data.settings import MEMORY, IntensityName, PatchSettings, SplitName, WhiteningName
+from imstats.cli.common import Device, Output, Seed, load_on, say
+from imstats.data.files import check_replaceable, claiming
+from imstats.data.settings import MEMORY
 from imstats.errors import require
 from imstats.progress import progress_bar
 
@@ -21,7 +21,6 @@ MODEL_HELP = (
 
 PatchFile = Annotated[Path, Argument(metavar="PATCHES", help="A file from 'imstats patches'.")]
 ModelFiles = Annotated[list[Path], Argument(help="Files from 'imstats train'.")]
-Output = Annotated[Path, Option("--output", "-o", help="The HDF5 file to write.")]
 TableNu = Annotated[float, Option(help="The ν at which J_T is measured.")]
 ChainCount = Annotated[
     int | None, Option(help="AIS chains in each direction.  [default: 128; 16 for mrf]")
@@ -29,79 +28,6 @@ ChainCount = Annotated[
 MaxTemperatures = Annotated[
     int | None, Option(help="AIS stops doubling here.  [default: 8000; 1000 for mrf]")
 ]
-
-
-def patches(
-    output: Output,
-    images: Annotated[
-        list[Path] | None,
-        Argument(help="Images and folders. With none, seven photographs from scikit-image."),
-    ] = None,
-    size: Annotated[int, Option(help="A patch's side, in pixels.")] = PatchSettings.size,
-    dim: Annotated[int, Option(help="Dimensions that whitening keeps.")] = PatchSettings.dim,
-    count: Annotated[int, Option(help="Training patches.")] = PatchSettings.count,
-    or_all: Annotated[
-        bool, Option("--or-all", help="Take all there are, if the images hold under --count.")
-    ] = False,
-    like: Annotated[
-        Path | None,
-        Option(
-            help="Keep this patch file's preprocessing and, for its images, its validation set."
-        ),
-    ] = None,
-    validation: Annotated[
-        int | None, Option(help="Validation patches.  [default: up to 20000]")
-    ] = None,
-    gamma: Annotated[
-        float, Option(help="Raise pixel values to this power; 2.2 roughly undoes a camera's.")
-    ] = PatchSettings.gamma,
-    downsample: Annotated[
-        int | None,
-        Option(help="Average squares of this side.  [default: 2 for van Hateren's files, else 1]"),
-    ] = None,
-    intensity: Annotated[
-        IntensityName | None,
-        Option(help="The intensity transform.  [default: log for van Hateren's files, else none]"),
-    ] = None,
-    variance_cut: Annotated[
-        float, Option(help="The share of positions, of lowest variance, to leave out.")
-    ] = PatchSettings.variance_cut,
-    sphere: Annotated[
-        bool, Option(help="Centre and rescale each whitened patch.")
-    ] = PatchSettings.sphere,
-    split: Annotated[
-        SplitName, Option(help="What keeps training and validation apart.")
-    ] = PatchSettings.split,
-    whitening: Annotated[
-        WhiteningName, Option(help="By PCA, or by a 9×9 filter for the mrf model.")
-    ] = PatchSettings.whitening,
-    scramble: Annotated[
-        bool, Option("--scramble", help="Give each image random phases, as a control.")
-    ] = False,
-    seed: Seed = PatchSettings.seed,
-) -> None:
-    """Turn images into whitened patches."""
-    settings = PatchSettings(
-        size=size,
-        dim=dim,
-        count=count,
-        or_all=or_all,
-        validation=validation,
-        intensity=intensity,
-        gamma=gamma,
-        downsample=downsample,
-        variance_cut=variance_cut,
-        sphere=sphere,
-        split=split,
-        whitening=whitening,
-        scramble=scramble,
-        seed=seed,
-    )
-    with progress_bar() as bar:
-        summary = imstats.make_patches(images or [], output, settings, bar.track, like)
-    for name, value in summary.items():
-        say(name, value)
-    say("wrote", output)
 
 
 def train(
@@ -154,16 +80,20 @@ def train(
     memory: Annotated[
         float, Option(help="Training patches of more gigabytes than this stream from the file.")
     ] = MEMORY,
+    checkpoint: Annotated[
+        bool, Option(help="Keep a checkpoint beside the output, so that the same command resumes.")
+    ] = True,
 ) -> None:
     """Fit a model to patches by noise-contrastive estimation."""
+    check_replaceable(output, [patch_file, init] if init else [patch_file])
     data = imstats.load_patches(patch_file, memory)
     with imstats.join_team(device) as team, progress_bar(quiet=not team.leads) as bar:
-        if team.leads:
-            check_output(output, [patch_file])
         started = time.perf_counter()
         result = imstats.train_model(
             model,
             data,
+            output=output,
+            checkpoint=checkpoint,
             noise=noise,
             nu=nu,
             filters=filters,
@@ -181,11 +111,11 @@ def train(
             compile=compile,
             team=team,
             progress=bar.show_check,
+            note=bar.tell,
         )
     if not team.leads:
         return
     fitted, seconds = result.model, time.perf_counter() - started
-    imstats.save_model(fitted, output)
     products = fitted.history["settings"]["precision"]
     where = f"{fitted.c.device}" + f" in {team.size} processes" * (team.size > 1)
     say("model", f"{model}, {seconds:.1f} s on {where} with {products} products")
@@ -245,13 +175,13 @@ def figures(
     device: Device = "auto",
 ) -> None:
     """Draw every figure, and write a report with the table."""
+    from imstats.recipes.figures import REPORT
     from imstats.recipes.tables import likelihood_tables
 
-    check_output(output / "report.html")
     data = imstats.load_patches(patch_file)
     loaded = {path.stem: load_on(path, device) for path in models}
     require(len(loaded) == len(models), "two model files have one name, and so would their figures")
-    with progress_bar() as bar:
+    with claiming(output / REPORT, [patch_file, *models]), progress_bar() as bar:
         rows = []
         if table:
             rows = imstats.evaluate([*loaded.values()], data, device=device, progress=bar.show_note)

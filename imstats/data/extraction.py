@@ -9,7 +9,7 @@ import numpy as np
 from imstats.data import steps
 from imstats.data.collection import Collection
 from imstats.data.decoding import is_van_hateren
-from imstats.data.files import check_output
+from imstats.data.files import claiming
 from imstats.data.memory import keep_freed_memory
 from imstats.data.patch_file import Validation, write_patches
 from imstats.data.positions import Part, level_variance
@@ -38,7 +38,11 @@ def make_patches(
     """
     images = [images] if isinstance(images, str | Path) else images
     paths, other_files = find_images(images)
-    check_output(Path(output), [*paths, Path(like)] if like else paths)
+    with claiming(Path(output), [*paths, Path(like)] if like else paths):
+        return _make(images, paths, other_files, output, settings, track, like)
+
+
+def _make(images, paths, other_files, output, settings, track, like):  # type: ignore
     settings, precedent = settings or PatchSettings(), Precedent(Path(like)) if like else None
     require(
         images or not precedent or precedent.names == [path.name for path in paths],

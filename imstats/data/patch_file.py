@@ -1,5 +1,6 @@
 """The layout of a patch file (docs/file-formats.md)."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,6 +37,7 @@ class Patches:
     validation_positions: np.ndarray  # each row's image, top row and left column
     examples: np.ndarray  # a few validation patches before any patch step, (count, height, width)
     memory: float = MEMORY
+    path: Path | None = None
 
     @cached_property
     def train(self) -> np.ndarray:
@@ -103,9 +105,13 @@ def load_patches(path: str | Path, memory: float = MEMORY) -> Patches:
             rows = finite(train[()], train)
         holdout_rows = int(file.attrs["holdout_rows"])
         settings = hdf5.read_tree(file["settings"])
-    return Patches(
-        rows, validation, holdout_rows, preprocessing, settings, positions, examples, memory
-    )
+    contents = rows, validation, holdout_rows, preprocessing, settings, positions, examples
+    return Patches(*contents, memory, Path(path).absolute())
+
+
+def patch_bytes(count: int, dim: int) -> int:
+    """What so many patches and their positions take in a file."""
+    return 4 * count * (dim + 3)
 
 
 def write_patches(
@@ -123,9 +129,9 @@ def write_patches(
     """
     fit, holdout, validation = counts
     rng = np.random.default_rng([settings["seed"], 2])
-    with hdf5.writing(path, "patch") as file:
-        about = {"preprocessing": preprocessing.to_tree(), "settings": settings, "sources": sources}
-        hdf5.write_tree(file, about | {"holdout_rows": holdout})
+    about = {"preprocessing": preprocessing.to_tree(), "settings": settings, "sources": sources}
+    size = patch_bytes(sum(counts), settings["dim"]) + 4 * EXAMPLES * math.prod(preprocessing.shape)
+    with hdf5.writing(path, "patch", about | {"holdout_rows": holdout}, size) as file:
         train_sets, validation_sets = (
             [
                 file.create_dataset(name, (rows, settings["dim"]), np.float32),

@@ -6,7 +6,6 @@ The noise is sampled by chains, and this module's work is to let them keep up (d
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import torch
 from torch import Generator, Tensor
@@ -34,6 +33,11 @@ FINAL_CHAINS, FINAL_TEMPERATURES = 256, (500, 2000)
 
 
 class Ladder:
+    kept = (
+        *("monitor", "stepper", "noise", "schedule", "best_chains", "deepest"),
+        *("rungs", "length", "pace", "stride", "falls", "overfitted"),
+    )
+
     def __init__(
         self,
         monitor: Monitor,
@@ -52,21 +56,28 @@ class Ladder:
             self.model, source, self.noise, settings, generator, constrain, self.team
         )
         self.schedule = LadderSchedule(settings.steps)
-        self.step, self.rungs, self.length = 0, 0, LONGEST_RUNG
+        self.rungs, self.length = 0, LONGEST_RUNG
         self.pace, self.stride, self.falls = 0.5, STRIDE, 0
         self.overfitted = ""
+        self.best_chains: tuple[Tensor, ...] = ()
+        self.deepest: Tensor | None = None
 
-    def climb(self, progress: Progress) -> str:
+    @property
+    def step(self) -> int:
+        return self.stepper.steps
+
+    def climb(self, progress: Progress, between_rungs: Callable[[], None]) -> str:
         """Train the model in place, and say why it stopped."""
-        progress(self._check(), self.schedule.settled)
+        checks = self.monitor.checks
+        progress(checks[-1] if checks else self._check(), self.schedule.settled)
         while self.step < self.schedule.settled:
             every = self.settings.check_every
             until = min(self.step - self.step % every + every, self.schedule.settled)
-            while self.step < until:
-                self._rung(min(self.length, until - self.step))
-            check = self._check()
-            self._respond(check)
-            progress(check, self.schedule.settled)
+            self._rung(min(self.length, until - self.step))
+            if self.step == until:
+                self._respond(check := self._check())
+                progress(check, self.schedule.settled)
+            between_rungs()
         reason = f"climbed {self.rungs:,} rungs in {self.step:,} steps{self.overfitted}"
         return reason + f"; falls made good at a slower pace: {self.falls}" * bool(self.falls)
 
@@ -85,7 +96,7 @@ class Ladder:
         for step in range(self.step, self.step + length):
             matrices, others = self.schedule.rate_factors(step)
             stepper.step(self.pace * matrices, self.pace * others)
-        self.step, self.rungs = self.step + length, self.rungs + 1
+        self.rungs += 1
 
         divergence = team.average(noise.freeze(self.model)).item()
         if not math.isfinite(divergence):
@@ -110,15 +121,15 @@ class Ladder:
         share of them. This trickle fills any mode that chains cannot leave, until it is lowered.
         """
         chains, generator = self.noise.chains, self.stepper.generator
+        self.deepest = self._find_deepest() if self.deepest is None else self.deepest.to(chains.x)
         rows, sources = (
             torch.randint(len(x), (PLUMBERS,), generator=generator, device=x.device)
-            for x in (chains.x, self._deepest)
+            for x in (chains.x, self.deepest)
         )
-        chains.x[rows] = self._deepest[sources]
+        chains.x[rows] = self.deepest[sources]
         chains.refresh()
 
-    @cached_property
-    def _deepest(self) -> Tensor:
+    def _find_deepest(self) -> Tensor:
         rows = self.stepper.source.points.x[: self.settings.check_points]
         heights = self.noise.chains.log_ratio_at(rows)
         return rows[heights >= heights.quantile(0.99)]

@@ -47,6 +47,8 @@ class Monitor:
     Each member of `team` gives its own part of the points, and all get the mean of their scores.
     """
 
+    kept = ("model", "checks", "best", "best_state", "seconds")
+
     def __init__(
         self, model: EnergyModel, sets: Mapping[str, Points], noise: Points, nu: float, team: Team
     ) -> None:

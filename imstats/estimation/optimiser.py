@@ -61,6 +61,8 @@ class GuidedAdam:
     Adam sets at a rate of its own and each step folds into the parameter. Nothing is constrained.
     """
 
+    kept = ("adams",)
+
     def __init__(
         self,
         module: nn.Module,

@@ -10,6 +10,8 @@ SETTLING_RATE = 0.3
 class Schedule:
     """Rise, hold until `cool_from`, then fall in a line to 0 at `end`."""
 
+    kept = ("cool_from", "end")
+
     cool_from: int
     end: int
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
+from imstats.data.limits import MAX_COUNT, require_at_most
 from imstats.devices import CompileName
 from imstats.errors import require, require_positive, require_seed
 from imstats.estimation.team import Team
@@ -53,6 +54,7 @@ class TrainSettings:
             check_every=self.check_every,
             check_points=self.check_points,
         )
+        require_at_most(MAX_COUNT, steps=self.steps)
         require_seed(self.seed)
         require(
             self.precision in get_args(PrecisionName), "precision must be auto, float32 or bfloat16"

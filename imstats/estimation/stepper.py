@@ -18,6 +18,8 @@ from imstats.sampling.noise import Noise
 class Stepper:
     """A step has fixed shapes and reads no value back from the device, so a GPU never waits."""
 
+    kept = ("generator", "source", "optimiser", "steps")
+
     def __init__(
         self,
         model: EnergyModel,
@@ -37,7 +39,7 @@ class Stepper:
         moves = settings.rotation_rates, settings.bend_rates, settings.bend_epsilon
         self.optimiser = GuidedAdam(model, rates, *moves, self.bfloat16)
         self.objective = compiled(resampled_objective, settings.compile)
-        self.constrain = constrain
+        self.constrain, self.steps = constrain, 0
         self.phases = self._phases(team)
 
     def estimate(self) -> Tensor:
@@ -56,6 +58,7 @@ class Stepper:
         for phase in self.phases:
             phase()
         self.source.renew(self.settings.batch)
+        self.steps += 1
 
     def _phases(self, team: Team) -> list[Callable[[], None]]:
         def recorded(*parts: Callable[[], None]) -> Callable[[], None]:

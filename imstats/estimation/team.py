@@ -9,7 +9,7 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ class Team:
 
     rank: int = 0
     size: int = 1
-    device: torch.device | None = None
+    device: torch.device | None = field(default=None, repr=False)
 
     @property
     def leads(self) -> bool:
@@ -60,6 +60,22 @@ class Team:
         for values in module.state_dict().values() if self.size > 1 else ():
             distributed.broadcast(sent := values.contiguous(), 0)
             values.copy_(sent)
+
+    def gather(self, own: bytes) -> list[bytes]:
+        """Every member's, for the leader; nothing for the others."""
+        if self.size == 1:
+            return [own]
+        members = [b""] * self.size if self.leads else None
+        distributed.gather_object(own, members)
+        return members or []
+
+    def scatter(self, members: list[bytes]) -> bytes:
+        """This member's, of those that the leader gives."""
+        if self.size == 1:
+            return members[0]
+        own = [b""]
+        distributed.scatter_object_list(own, members or None)
+        return own[0]
 
     def require_same(self, what: str, description: object) -> None:
         if self.size > 1:

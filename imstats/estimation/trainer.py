@@ -8,6 +8,7 @@ from torch import Tensor
 
 from imstats.data.memory import keep_freed_memory
 from imstats.estimation.bridge import Bridge
+from imstats.estimation.checkpoint import Checkpoint
 from imstats.estimation.ladder import Ladder
 from imstats.estimation.monitor import Check, Monitor, Progress
 from imstats.estimation.objective import solve_c
@@ -43,6 +44,7 @@ def train(
     progress: Progress = lambda check, end: None,
     stream: Iterator[Tensor] | None = None,
     team: Team = ALONE,
+    checkpoint: Checkpoint | None = None,
 ) -> Result:
     """Maximise J_T over the parameters of `model`, in place, on the device that holds `data`.
 
@@ -53,6 +55,7 @@ def train(
     Blocks of rows from `stream` overwrite `data` as fast as steps draw from it.
     """
     keep_freed_memory()
+    checkpoint = checkpoint or Checkpoint()
     model.require_domain(noise.dim, noise.sphere)
     given = {"train": data, "holdout": holdout, "validation": validation}
     sets = {name: model.checked(x, name) for name, x in given.items() if x is not None}
@@ -73,21 +76,28 @@ def train(
 
     if settings.adaptive:
         ladder = Ladder(monitor, source, settings, generator, constrain)
-        stop_reason, bridge = ladder.climb(progress), ladder.normalise()
+        checkpoint.follow(ladder)
+        source.renew(0)  # a resumed stream catches up
+        stop_reason = ladder.climb(progress, checkpoint.offer)
+        checkpoint.save()
+        bridge = ladder.normalise()
         points = {name: p.first(final_points) for name, p in points.items()}
         scores, gains = monitor.score(points, fresh), monitor.gains(points)
     else:
         solve_c(model, watched["train"], [monitor.noise], settings.nu)
         stepper = Stepper(model, source, noise, settings, generator, constrain, team)
-        stop_reason, bridge = _climb(stepper, monitor, settings, progress), None
+        stop_reason, bridge = _climb(stepper, monitor, checkpoint, progress), None
         scores, gains = monitor.finish(points, fresh), {}
     return Result(model, scores, monitor.checks, stop_reason, monitor.seconds, bridge, gains)
 
 
-def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress: Progress) -> str:
+def _climb(stepper: Stepper, monitor: Monitor, checkpoint: Checkpoint, progress: Progress) -> str:
+    settings = stepper.settings
     schedule = Schedule(settings.steps // 2, settings.steps)
-    step = 0
-    progress(monitor.check(step), schedule.end)
+    checkpoint.follow(stepper, monitor, schedule)
+    stepper.source.renew(0)  # a resumed stream catches up
+    step = stepper.steps
+    progress(monitor.checks[-1] if step else monitor.check(step), schedule.end)
     while step < schedule.end:
         stepper.step(factor := schedule.rate_factor(step), factor)
         step += 1
@@ -96,7 +106,9 @@ def _climb(stepper: Stepper, monitor: Monitor, settings: TrainSettings, progress
             if settings.stop_early and step < schedule.cool_from and monitor.overfitting:
                 schedule.cool_now(step)
             progress(check, schedule.end)
+        checkpoint.offer()
     monitor.require_sane_end()
+    checkpoint.save()
 
     reason = f"finished its schedule of {step:,} steps"
     if step < settings.steps:

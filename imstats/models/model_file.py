@@ -46,8 +46,7 @@ def save_model(model: EnergyModel, path: str | Path) -> None:
         "preprocessing": model.preprocessing and model.preprocessing.to_tree(),
         "history": model.history,
     }
-    with hdf5.writing(Path(path), "model") as file:
-        hdf5.write_tree(file, tree)
+    hdf5.write(Path(path), "model", tree)
 
 
 def load_model(path: str | Path, device: str | torch.device = "cpu") -> EnergyModel:

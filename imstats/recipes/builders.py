@@ -22,6 +22,7 @@ START_HEIGHT = 0.8  # the most for a lent spline, whose plateau stays and would 
 TOP_INPUTS = 128  # principal components of the second layer
 LEVEL_UNITS = 4
 TUNED_WIDTH = 160  # the dimensions and filters for which starts and rates were chosen
+NARROW_POWER = 2.5  # of the narrowness, by which `two-layer` ends with a larger Q
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def one_layer_spline(start: Start) -> Layered:
 
 def two_layer(start: Start) -> Layered:
     """With few filters, a fit drifts for long towards a larger Q and thresholds to match."""
-    pooling, larger = _neighbours(start), narrowness(len(start.filters)) ** 2.5
+    pooling, larger = _neighbours(start), narrowness(len(start.filters)) ** NARROW_POWER
     total = larger * (10 if start.random else 50)
     bias = torch.full_like(pooling[:, 0], -4.4 - math.log(larger))
     return Layered(Filters(start.filters), Pooling(total * pooling), Threshold(bias))

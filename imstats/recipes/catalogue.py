@@ -1,7 +1,6 @@
 """The named models: their stages and learning rates."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from imstats.data.preprocessing import Preprocessing
@@ -10,7 +9,6 @@ from imstats.errors import require
 from imstats.estimation.settings import TrainSettings
 from imstats.models.parts import Layered
 from imstats.recipes import builders
-from imstats.recipes.builders import TUNED_WIDTH
 
 FILTERS = "density.filters.weight"
 POOLING = "density.pooling.root"
@@ -19,15 +17,11 @@ SPLINE = "density.nonlinearity.coefficients"
 RAMPS = [f"density.nonlinearity.{name}" for name in ("slope", "gain", "bias")]
 TOP = "density.top.weight"
 TOP_OUTPUTS = ["density.top.gain", "density.top.bias"]
-WIDE = 256  # filters
 MRF_FILTERS, MRF_SIDE = 25, 7
 TOP_UNITS = 128
 # Far out on a spline there are a few data and no noise, so J_T rises for ever with f, by next to
 # nothing. Undamped, Adam takes full steps there and builds peaks that swallow the model's mass.
 TAIL_DAMPING = 4e-3
-LADDER_CHECKS = 16
-GPU_BATCH, MAX_FACTOR, BATCH_POWER = 4, 16, 0.5
-MAX_HURRY = 5
 
 
 @dataclass(frozen=True)
@@ -49,70 +43,14 @@ class Recipe:
             return replace(self, build=self.afresh, after=None, ours=True)
         return self
 
+    def filters(self, dim: int) -> int:
+        """How many there are by default."""
+        return MRF_FILTERS if self.slides else 2 * dim if self.ours else dim
+
     @property
     def keeps_units(self) -> bool:
         """Whether its second layer is that of the stage before."""
         return self.after is not None and POOLING in RECIPES[self.after].tuned.rates
-
-    def tuned_for(self, adaptive: bool, batch: int | None, gpus: int) -> TrainSettings:
-        """The settings for another batch, which by default is larger on GPUs.
-
-        The ladder's length is set by how fast its chains mix, so no batch shortens it.
-        """
-        tuned = self.ladder if adaptive else self.tuned
-        assert tuned
-        roomy = gpus and not (adaptive or self.slides)
-        factor = batch / tuned.batch if batch else min(GPU_BATCH * gpus, MAX_FACTOR) if roomy else 1
-        faster = 1 if adaptive else min(factor, MAX_FACTOR) ** BATCH_POWER
-        return replace(
-            tuned,
-            steps=math.ceil(tuned.steps / faster),
-            batch=round(factor * tuned.batch),
-            noise_batch=math.ceil(factor * tuned.noise_batch),
-            noise_kept=math.ceil(factor * tuned.noise_kept),
-        )
-
-    def settings(
-        self,
-        tuned: TrainSettings,
-        filters: int,
-        dim: int,
-        steps: int | None,
-        length: float,
-        scale: float,
-    ) -> TrainSettings:
-        """The rates for a run of another length or width."""
-        total = steps or math.ceil(length * tuned.steps)
-        # With many units the best c moves by a hundred nats, further than Adam goes in a short run.
-        # A long run ends better if Adam does follow it.
-        short = 4 * total < tuned.steps and not (tuned.adaptive or self.slides)
-        track_c = short and filters > WIDE
-        turning = min(2, math.sqrt(TUNED_WIDTH / filters))
-        hurry = pooling = 1.0
-        if tuned.adaptive:  # which finds its own pace, and whose checks are dear
-            tuned = replace(tuned, check_every=max(250, math.ceil(total / LADDER_CHECKS)))
-        else:
-            scale *= (for_length := min(2, (tuned.steps / total) ** 0.25))
-            turning /= for_length if track_c else 1  # so many filters can turn no faster
-            pooling = builders.narrowness(filters) ** self.narrow_power
-            if tuned.bend_rates:
-                # A spline and its filters drift all through a run, and must get as far in less.
-                hurry = min(MAX_HURRY, self.tuned.steps / min(total, tuned.steps))
-        factors = {FILTERS: 1 if self.slides else hurry * TUNED_WIDTH / dim, POOLING: pooling}
-
-        def scaled(rates: Mapping[str, float], factors: Mapping[str, float]) -> dict[str, float]:
-            learned = [name for name in rates if not (track_c and name == "c")]
-            return {name: scale * rates[name] * factors.get(name, 1) for name in learned}
-
-        return replace(
-            tuned,
-            steps=total,
-            stop_early=tuned.stop_early and steps is None,
-            rates=scaled(tuned.rates, factors),
-            rotation_rates=scaled(tuned.rotation_rates, {FILTERS: turning}),
-            bend_rates=scaled(tuned.bend_rates, {SPLINE: hurry}),
-            track_c=track_c,
-        )
 
 
 def _ladder(
@@ -169,7 +107,7 @@ RECIPES = {
             rotation_rates={FILTERS: 0.008},
         ),
         _ladder(8000, {FILTERS: 3e-4, POOLING: 0.02, BIAS: 0.003}),
-        narrow_power=2.5,
+        narrow_power=builders.NARROW_POWER,
     ),
     "two-layer-refined": Recipe(
         builders.two_layer_refined,

@@ -8,7 +8,7 @@ import numpy as np
 from imstats.analysis.evaluation import Evaluation
 from imstats.analysis.gabors import fit_gabors
 from imstats.analysis.receptive_fields import pixel_filters
-from imstats.data.files import check_output, replacing
+from imstats.data.files import replacing_together
 from imstats.data.patch_file import Patches
 from imstats.data.survey import Track
 from imstats.errors import require
@@ -20,6 +20,8 @@ from imstats.recipes.findings import filter_columns, findings, unit_columns
 from imstats.recipes.gallery import entries
 from imstats.recipes.report import Picture, report_page
 from imstats.recipes.tables import as_json, likelihood_tables
+
+REPORT = "report.html"
 
 
 def save_figures(
@@ -34,9 +36,22 @@ def save_figures(
     `patches` adds the figures that need data, and `evaluations`, one for each model, Table 1.
     """
     require(models, "give at least one model to draw")
+    require(all(Path(name).name == name for name in models), "a model's name must not be a path")
     if patches:
         for model in models.values():
             model.require_preprocessing(patches.preprocessing)
+    with replacing_together(Path(folder, REPORT)) as temporary:
+        written = _write_all(models, temporary, patches, evaluations, track)
+    return [Path(folder, path.name) for path in written]
+
+
+def _write_all(
+    models: Mapping[str, EnergyModel],
+    folder: Path,
+    patches: Patches | None,
+    evaluations: Sequence[Evaluation],
+    track: Track,
+) -> list[Path]:
     tables = likelihood_tables(list(models), evaluations) if evaluations else []
     gabors = {name: fit_gabors(pixel_filters(model)) for name, model in models.items()}
     tables += findings(models, gabors, patches.validation if patches else None)
@@ -56,12 +71,10 @@ def save_figures(
             texts[f"{name}-tuning.csv"] = _csv(unit_columns(model))
     if evaluations:
         texts["table.json"] = as_json(evaluations) + "\n"
-    texts["report.html"] = report_page(_about(patches), tables, pictures)
+    texts[REPORT] = report_page(_about(patches), tables, pictures)
     for name, text in texts.items():
         written.append(path := Path(folder, name))
-        check_output(path)
-        with replacing(path) as temporary:
-            temporary.write_text(text, encoding="utf-8", errors="replace")
+        path.write_text(text, encoding="utf-8", errors="replace")
     return written
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from imstats.recipes.catalogue import RECIPES
+from imstats.recipes.catalogue import RECIPES, Recipe
 
 Widths = dict[str, int | None]  # `start_model`'s filters, units and top_units
 LENDING_SHARE = 0.2
@@ -13,6 +13,10 @@ class Stage(NamedTuple):
     adaptive: bool
     widths: Widths
     share: float = 1  # of a number of steps that is given
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.name].starting(self.adaptive)
 
 
 def plan_stages(name: str, adaptive: bool, init: str | None, widths: Widths) -> list[Stage]:

@@ -6,15 +6,25 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
+from imstats.data.limits import MAX_WIDTH, require_at_most
 from imstats.data.preprocessing import Preprocessing
 from imstats.errors import require, require_positive, require_seed
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import layers_of
 from imstats.recipes import initial
 from imstats.recipes.builders import Start
-from imstats.recipes.catalogue import MRF_FILTERS, MRF_SIDE, POOLING, TOP, TOP_UNITS, find_recipe
+from imstats.recipes.catalogue import MRF_SIDE, POOLING, RECIPES, TOP, TOP_UNITS, find_recipe
 
 SAMPLE_ROWS = 30_000
+
+
+def check_widths(name: str, **widths: int | None) -> None:
+    require_positive(**widths)
+    require_at_most(MAX_WIDTH, **widths)
+    recipe = RECIPES[name]
+    pools = POOLING in recipe.tuned.rates or recipe.keeps_units
+    require(pools or not widths["units"], f"{name} learns no pooling: leave out units")
+    require(TOP in recipe.tuned.rates or not widths["top_units"], f"{name} has no top units")
 
 
 def start_model(
@@ -36,11 +46,7 @@ def start_model(
     recipe = find_recipe(name, preprocessing).starting(adaptive)
     dim, sphere = data.shape[1], preprocessing.sphere
     require_seed(seed)
-    require_positive(filters=filters, units=units, top_units=top_units)
-    require(
-        not units or POOLING in recipe.tuned.rates, f"{name} learns no pooling: leave out units"
-    )
-    require(not top_units or TOP in recipe.tuned.rates, f"{name} has no top units")
+    check_widths(name, filters=filters, units=units, top_units=top_units)
     require(
         sphere or (filters or dim) >= dim, f"in Rⁿ, {name} has no finite Z with under {dim} filters"
     )
@@ -64,11 +70,11 @@ def start_model(
             f"{name} starts from a fitted {recipe.after}: give one as init",
         )
         generator = torch.Generator(data.device).manual_seed(seed)
-        count = filters or (2 * dim if recipe.ours else dim)
+        count = filters or recipe.filters(dim)
         if recipe.slides:
             side = math.isqrt(dim)
             require(side >= MRF_SIDE, f"{side}×{side} whitened patches are too small for {name}")
-            weight = initial.random_filters(filters or MRF_FILTERS, MRF_SIDE**2, False, generator)
+            weight = initial.random_filters(count, MRF_SIDE**2, False, generator)
             weight = weight.view(-1, MRF_SIDE, MRF_SIDE)
         elif earlier:
             weight = initial.orthonormal(earlier.filters.weight.detach(), sphere)

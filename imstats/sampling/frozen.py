@@ -21,6 +21,8 @@ class FrozenNoise(Noise):
     Its samples are the points of persistent chains, one from each of `starts`.
     """
 
+    kept = ("copy", "chains", "turn")
+
     def __init__(
         self,
         model: EnergyModel,
@@ -36,6 +38,7 @@ class FrozenNoise(Noise):
             self.copy, base, starts, generator, LEAPFROGS, bfloat16, compile
         )
         anneal(self.chains, starts.new_ones(BURN_IN, 1))
+        self.turn = torch.zeros((), dtype=torch.long, device=starts.device)
 
     @property
     def beta(self) -> Tensor:
@@ -75,7 +78,7 @@ class FrozenNoise(Noise):
     def stream(self, count: int, generator: Generator) -> Callable[[], Points]:
         """Batches that take the chains in turn."""
         rows = torch.arange(count, device=generator.device)
-        return lambda: self._at(rows.add_(count).remainder_(len(self.chains.x)))
+        return lambda: self._at((rows + self.turn.add_(count)) % len(self.chains.x))
 
     def _at(self, rows: Tensor) -> Points:
         x = self.chains.x[rows]

@@ -184,6 +184,8 @@ class CarefulChains(Chains):
     chains that get there reject nearly every move, and training then digs holes under them.
     """
 
+    kept = ("x", "beta", "step", "acceptance", "log_ratio", "acceleration", "typical_slope")
+
     @cached_property
     def typical_slope(self) -> Tensor:
         return self.x.new_ones(())

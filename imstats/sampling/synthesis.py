@@ -4,6 +4,7 @@ import torch
 from torch import Generator, Tensor
 
 from imstats.adam import Adam
+from imstats.data.limits import MAX_CHAINS
 from imstats.errors import require, require_seed
 from imstats.models.energy import EnergyModel
 from imstats.sampling.annealing import anneal
@@ -13,7 +14,6 @@ from imstats.sampling.noise import Noise, white_noise
 ANNEALING = MIXING = 200  # transitions on the way to the model, and at it
 ASCENT_STEPS = 300
 ASCENT_RATE = 0.1
-MAX_COUNT = 100_000
 
 
 def draw_samples(
@@ -61,6 +61,6 @@ def _climb(model: EnergyModel, starts: Tensor) -> Tensor:
 
 
 def _generator(model: EnergyModel, count: int, seed: int) -> Generator:
-    require(1 <= count <= MAX_COUNT, f"count must be from 1 to {MAX_COUNT:,}, not {count}")
+    require(1 <= count <= MAX_CHAINS, f"count must be from 1 to {MAX_CHAINS:,}, not {count}")
     require_seed(seed)
     return torch.Generator(model.c.device).manual_seed(seed)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import imstats
-from imstats.data.files import check_output, replacing
+from imstats.data.files import claiming, replacing_together
 from imstats.plots.saving import save_figure
 
 from . import accuracy_figures, experiments, race, race_figures, summary
@@ -53,14 +53,13 @@ def simulate(store: Store, size: Size, folder: Path) -> str:
 
 
 def main(results: Path, figures: Path, size: str) -> None:
-    check_output(figures / "tables.txt")
-    store = Store(results, f"{size} {fingerprint(numerical_code())}")
-    try:
-        text = simulate(store, SIZES[size], figures)
-    finally:
-        store.save()
-    with replacing(figures / "tables.txt") as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    with claiming(results), replacing_together(figures / "tables.txt") as folder:
+        store = Store(results, f"{size} {fingerprint(numerical_code())}")
+        try:
+            text = simulate(store, SIZES[size], folder)
+        finally:
+            store.save()
+        (folder / "tables.txt").write_text(text, encoding="utf-8")
     print(f"{text}\nwrote {results} and {figures}")
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imstats.data.files import check_output
-from imstats.data.hdf5 import read_tree, reading, write_tree, writing
+from imstats.data.hdf5 import read_tree, reading, write
 
 Cell = dict[str, np.ndarray]  # each array has a row for each problem
 KIND = "simulations"
@@ -24,7 +23,6 @@ class Store:
     """Results that other code made are not resumed."""
 
     def __init__(self, path: Path, code: str) -> None:
-        check_output(path)
         self.path, self.code, self.saved = path, code, time.monotonic()
         self.cells: dict[str, Cell] = {}
         self.changed = False
@@ -51,6 +49,5 @@ class Store:
 
     def save(self) -> None:
         if self.changed:
-            with writing(self.path, KIND) as file:
-                write_tree(file, {"code": self.code, "cells": self.cells})
+            write(self.path, KIND, {"code": self.code, "cells": self.cells})
         self.saved, self.changed = time.monotonic(), False
