@@ -54,7 +54,7 @@ shown_files = $(model_files) $(shell test $(best_file) -nt $(patch_file) && echo
 stage_files := $(sort $(model_files) $(run)/two-layer.h5 $(run)/one-layer-spline.h5)
 device := --device $(call quote,$(DEVICE))
 images := $(if $(value IMAGES),$(call quote,$(value IMAGES)))
-code = $(wildcard $(1:%=imstats/%/*.py))
+code = $(wildcard $(1:%=imstats/%/*.py) $(1:%=imstats/%/*/*.py))
 
 # A step depends on a file whose name is a checksum of its variables.
 stamp = $(run)/.$1-$(firstword $(shell { printf '%s\n' $(call quote,$2); $3 } | cksum))

@@ -6,11 +6,12 @@ Names load on first use, so that the commands that need no torch do not wait for
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 _EXPORTS = {
     "errors": ["DivergenceError", "ImstatsError"],
     "data.extraction": ["make_patches"],
+    "data.importing": ["import_patches"],
     "data.patch_file": ["Patches", "load_patches"],
     "data.settings": ["PatchSettings"],
     "models.energy": ["EnergyModel"],

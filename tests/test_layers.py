@@ -10,7 +10,7 @@ LAYERS = ["data", "models", "sampling", "estimation", "analysis", "plots", "reci
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_one_way(layer):
-    files = list(Path(imstats.__path__[0], layer).glob("*.py"))
+    files = list(Path(imstats.__path__[0], layer).rglob("*.py"))
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     assert files
     assert set(re.findall(r"from imstats\.(\w+)", source)) <= {

@@ -35,7 +35,7 @@ def pixel_filters(model: EnergyModel) -> np.ndarray:
         kernels = layers_of(model).filters.weight.numpy(force=True)
         return np.array([convolve2d(kernel, whiten.kernel) for kernel in kernels])
     flat = filter_weights(model) @ whiten.whitening
-    return flat.reshape(-1, *preprocessing.shape[:2])
+    return flat.reshape(-1, *preprocessing.patch_shape)
 
 
 def optimal_stimuli(model: EnergyModel) -> np.ndarray:

@@ -22,25 +22,24 @@ class Responses(NamedTuple):
 def encode(model: EnergyModel, stimuli: ArrayLike) -> np.ndarray:
     """Patches, (count, height, width) or just one, as the model's coordinates, (count, dim).
 
+    In colour they have a last axis of 3.
     Their pixels are taken as those of a prepared image: after any logarithm and standardising.
     """
     preprocessing = preprocessing_of(model)
-    shape = preprocessing.shape[:2]
-    patches = _stack(stimuli, shape, "the stimuli")
-    flat = np.flatnonzero(np.ptp(patches, axis=(1, 2)) == 0)
+    patches = _stack(stimuli, preprocessing.patch_shape, "the stimuli")
+    patches = patches.reshape(len(patches), -1)
+    flat = np.flatnonzero(np.ptp(patches, axis=1) == 0)
     if preprocessing.sphere and flat.size:
         raise ImstatsError(f"stimulus {flat[0]} is flat, so it has no place on the sphere")
-    return preprocessing.encode(patches.reshape(len(patches), -1)).astype(np.float32)
+    return preprocessing.encode(patches).astype(np.float32)
 
 
 def decode(model: EnergyModel, x: ArrayLike) -> np.ndarray:
     """Coordinates, (count, dim), as patches that encode to them, (count, height, width)."""
     preprocessing = preprocessing_of(model)
     rows = _stack(x, (model.dim,), "the coordinates")
-    pixels = preprocessing.to_pixels(rows) + preprocessing.whiten.mean.reshape(
-        preprocessing.shape[:2]
-    )
-    return pixels.astype(np.float32)
+    mean = preprocessing.whiten.mean.reshape(preprocessing.patch_shape)
+    return (preprocessing.to_pixels(rows) + mean).astype(np.float32)
 
 
 @torch.no_grad()

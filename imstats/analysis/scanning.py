@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from imstats.analysis import responses as layers
-from imstats.data import decoding
 from imstats.data.arrays import read_array, real_array
+from imstats.data.decoding import read_image, van_hateren
+from imstats.data.decoding.intensities import intensities, to_grey
+from imstats.data.decoding.picture import Picture
 from imstats.data.positions import contrast_levels, cut_patches, variance_level
 from imstats.data.survey import Track
 from imstats.data.threads import in_threads
@@ -25,7 +27,7 @@ MAX_RESPONSES = 2**29  # numbers, which take 2 GiB
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A model's view of an image. NaN marks patches whose contrast is below the training cut."""
+    """A model's view of an image. NaN marks patches that are too flat or partly transparent."""
 
     image: np.ndarray  # the grey values, (height, width)
     log_density: np.ndarray  # nats above the noise, of the patch centred on each of those pixels
@@ -46,17 +48,20 @@ def scan_image(
     """Score every `stride`th patch of an image file or array, under the model's preprocessing."""
     require(stride >= 1, f"stride must be at least 1, not {stride}")
     preprocessing = preprocessing_of(model)
-    grey, border = _grey(image)
+    pixels, border = _read(image, preprocessing.colour)
+    grey = to_grey(pixels)
+    pixels = np.dstack([grey] * 3) if preprocessing.colour and pixels.ndim == 2 else pixels
     size, scale = preprocessing.shape[0], preprocessing.downsample
     require(
         min(grey.shape) >= size * scale,
         f"the image is {grey.shape[1]}×{grey.shape[0]}, and a patch covers {size * scale} pixels",
     )
-    prepared = np.ascontiguousarray(preprocessing.prepare(grey))
+    prepared = np.ascontiguousarray(preprocessing.prepare(pixels))
     levels = contrast_levels(prepared, size)[::stride, ::stride]
     passing = np.flatnonzero(levels >= variance_level(preprocessing.min_variance))
 
-    probe = layers.responses(model, preprocessing.encode(np.eye(1, size**2, dtype=np.float32)))
+    length = math.prod(preprocessing.shape)
+    probe = layers.responses(model, preprocessing.encode(np.eye(1, length, dtype=np.float32)))
     widths = probe.first.shape[1], probe.second.shape[1]
     too_many = levels.size * sum(widths) / MAX_RESPONSES
     require(
@@ -66,7 +71,7 @@ def scan_image(
     )
     values = np.full(levels.shape, np.nan, np.float32)
     grids = [np.full((*levels.shape, w), np.nan, np.float32) for w in widths if responses]
-    chunk = max(1, CHUNK_NUMBERS // max(size**2, *widths))
+    chunk = max(1, CHUNK_NUMBERS // max(length, *widths))
 
     def score(start: int) -> None:
         where = np.unravel_index(passing[start : start + chunk], levels.shape)
@@ -88,20 +93,19 @@ def scan_image(
     return Scan(shown, log_density, centres[0], centres[1], first, second)
 
 
-def _grey(image: str | Path | ArrayLike) -> tuple[np.ndarray, int]:
-    """The grey values, and the width of the border that reading cropped."""
-    if isinstance(image, str | Path) and Path(image).suffix.lower() == ".npy":
-        image = read_array(Path(image))
+def _read(image: str | Path | ArrayLike, colour: bool) -> tuple[np.ndarray, int]:
+    """The intensities, and the width of the border that reading cropped."""
     if isinstance(image, str | Path):
         path = Path(image).expanduser()
-        border = decoding.VAN_HATEREN_BORDER if decoding.is_van_hateren(path) else 0
-        return decoding.read_image(path), border
-    pixels = real_array(image, "the image").astype(np.float32)
+        if path.suffix.lower() != ".npy":
+            return read_image(path, colour), van_hateren.BORDER * van_hateren.is_van_hateren(path)
+        image = read_array(path)
+    pixels = real_array(image, "the image")
     require(
         pixels.ndim >= 2 and pixels.shape[2:] in [(), (3,)],
         f"the image must have shape (height, width) or (height, width, 3), not {pixels.shape}",
     )
-    return decoding.to_grey(pixels), 0
+    return intensities(Picture(pixels), colour), 0
 
 
 def _on_pixels(

@@ -17,8 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(patches.patches)
+app.command("import")(patches.import_patches)
 for command in (
-    *(patches.patches, study.train, study.evaluate, study.figures),
+    *(study.train, study.evaluate, study.figures),
     *(using.score, using.encode, using.decode, using.sample),
 ):
     app.command()(command)

@@ -1,6 +1,7 @@
 """Arrays that users give, and the NumPy files that hold them."""
 
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +22,8 @@ def real_array(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def read_array(path: Path) -> np.ndarray:
+    """Mapped, so that a stack of any size is read as it is used. Pickled objects are refused."""
     try:
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except ValueError as error:
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
+    except (ValueError, TokenError) as error:
         raise ImstatsError(f"{path} is damaged or not a .npy array of numbers: {error}") from error

@@ -1,13 +1,12 @@
 """A set of images, read a few at a time, from which distinct patches are drawn."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from imstats.data import positions
-from imstats.data.decoding import read_image
 from imstats.data.positions import Chunk, Part
 from imstats.data.precedent import Precedent
 from imstats.data.settings import DEFAULT_VALIDATION, PatchSettings
@@ -15,9 +14,6 @@ from imstats.data.steps import Step
 from imstats.data.survey import IMAGE_THREADS, Survey, Track
 from imstats.data.threads import in_threads
 from imstats.errors import require
-
-CHUNK_PIXELS = 2**19  # which stay in cache from step to step
-MIN_CHUNK = 256  # patches
 
 
 class Collection:
@@ -37,44 +33,58 @@ class Collection:
     ) -> None:
         self.steps, self.settings, self.track = steps, settings, track
         rng = np.random.default_rng(settings.seed)
-        with tempfile.TemporaryFile() as scratch:
-            self.survey = survey = Survey(steps, settings, scratch)
-            survey.read(track(paths, "reading"))
-            self.sources, self.passed_over = survey.sources, survey.passed_over
-            if settings.split == "images":
-                self._give_each_image_one_part(rng, like.parts if like else {})
-            training = sum(counts[: Part.VALIDATION].sum(axis=0) for counts in survey.histograms())
-            self.level = (
-                positions.variance_level(like.preprocessing.min_variance)
-                if like
-                else positions.lowest_level(np.asarray(training), settings.variance_cut)
-            )
-            room = [counts[:, self.level :].sum(axis=1) for counts in survey.histograms()]
+        self.survey = Survey(steps, settings)
+        self.survey.read(track(paths, "reading"))
+        self.sources = sources = self.survey.sources
+        if settings.split == "images":
+            self._give_each_image_one_part(rng, like.parts if like else {})
+        if like:
+            self.level = positions.variance_level(like.preprocessing.min_variance)
+        else:
+            training = sum(source.histogram[: Part.VALIDATION].sum(axis=0) for source in sources)
+            self.level = positions.lowest_level(np.asarray(training), settings.variance_cut)
+        room = [source.histogram[:, self.level :].sum(axis=1) for source in sources]
         self.quota = self._plan(np.array(room), rng)  # (images, parts)
 
-    def chunks(self, purpose: str, *parts: Part, larger: int = 1) -> Iterator[Chunk]:
-        rows = max(MIN_CHUNK, larger * CHUNK_PIXELS // self.settings.size**2)
+    @property
+    def table(self) -> dict[str, np.ndarray]:
+        # Names only: a shared file should not tell where its maker keeps things.
+        names = [source.path.name.encode(errors="replace").decode() for source in self.sources]
+        return {
+            "name": np.array(names),
+            "page": np.array([source.page for source in self.sources]),
+            "sha256": np.array([source.sha256 for source in self.sources]),
+        }
 
+    def chunks(self, purpose: str, parts: tuple[Part, ...], rows: int) -> Iterator[Chunk]:
         def choose(decoded: tuple[int, np.ndarray | None]) -> list[Chunk]:
             return [*self._choose(*decoded, parts, rows)]
 
         indices = np.flatnonzero(self.quota[:, parts].any(axis=1)).tolist()
-        decoded = (
-            (index, None if self.sources[index].kept else read_image(self.sources[index].path))
-            for index in self.track(indices, purpose)
-        )
+        decoded = self._decoded(self.track(indices, purpose))
         for chunks in in_threads(choose, decoded, IMAGE_THREADS):
             yield from chunks
 
+    def _decoded(self, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray | None]]:
+        """The images that are not kept. A file of many is opened once."""
+        for path, group in groupby(indices, lambda index: self.sources[index].path):
+            pages = enumerate(self.survey.decode(path))
+            for index in group:
+                source = self.sources[index]
+                wanted = (pixels for page, pixels in pages if page == source.page)
+                yield index, None if source.kept else next(wanted, np.empty((0, 0)))
+
     def _choose(
-        self, index: int, grey: np.ndarray | None, parts: Sequence[Part], chunk: int
+        self, index: int, pixels: np.ndarray | None, parts: Sequence[Part], chunk: int
     ) -> Iterator[Chunk]:
         source, size = self.sources[index], self.settings.size
-        image, levels = source.kept or self.survey.prepare(source.path, np.asarray(grey))
+        image, levels = source.kept or self.survey.prepare(source.path, np.asarray(pixels))
         passes = levels >= self.level
+        room = source.histogram[:, self.level :].sum(axis=1)
         for part in parts:
             columns = self.survey.columns(image.shape[1], source.part)[part]
             candidates = np.flatnonzero(passes.take(columns, axis=1))
+            require(len(candidates) == room[part], f"{source.path} changed while it was in use")
             rng = np.random.default_rng([self.settings.seed, 1, index, part])
             chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
             for start in range(0, len(chosen), chunk):
@@ -105,7 +115,7 @@ class Collection:
             )
         require(
             fit and holdout and validation,
-            "the images are too narrow or too flat to give separate patches for fitting, "
+            "the images are too narrow, flat or transparent to give separate patches for fitting, "
             "stopping and validation: add images, or lower --size or --variance-cut",
         )
         held = max(1, count * holdout // (fit + holdout))

@@ -16,7 +16,7 @@ from imstats.data.files import replacing
 from imstats.data.limits import require_disk, require_memory
 from imstats.errors import ImstatsError, require
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ITEM_BYTES = 4096  # more than HDF5 spends on a group, a dataset or an attribute, beside its values
 BUILT_IN_FILTERS = {*range(h5z.FILTER_DEFLATE, h5z.FILTER_SCALEOFFSET + 1), h5z.FILTER_LZF}
 
@@ -130,6 +130,6 @@ def read_tree(group: h5py.Group) -> Tree:
 
 
 def read_whole(dataset: h5py.Dataset) -> np.ndarray:
-    if dataset.nbytes > 2**26:  # a tiny file may declare any size
-        require_memory(dataset.nbytes, f"reading {dataset.name} of {dataset.file.filename}")
+    """A tiny file may declare any size."""
+    require_memory(dataset.nbytes, f"reading {dataset.name} of {dataset.file.filename}")
     return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[()]

@@ -15,6 +15,7 @@ MAX_BATCH = 65_536
 MAX_CHAINS = 100_000  # of AIS, or samples
 MAX_TEMPERATURES = 1_000_000
 MAX_WIDTH = 16_384  # of a layer
+SURELY_FREE = 2**26  # bytes of memory
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -25,6 +26,8 @@ def require_at_most(limit: int, **values: float | None) -> None:
 
 def require_memory(needed: float, what: str) -> None:
     """Past the memory at hand, Linux grants an array and then kills the process that fills it."""
+    if needed < SURELY_FREE:
+        return
     free = psutil.virtual_memory().available
     if CONTAINER_MEMORY.exists() and (limit := CONTAINER_MEMORY.read_text().strip()).isdecimal():
         free = min(free, int(limit) - psutil.Process().memory_info().rss)

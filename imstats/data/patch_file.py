@@ -35,14 +35,14 @@ class Patches:
     preprocessing: Preprocessing
     settings: Tree
     validation_positions: np.ndarray  # each row's image, top row and left column
-    examples: np.ndarray  # a few validation patches before any patch step, (count, height, width)
+    examples: np.ndarray  # a few validation patches before any patch step
     memory: float = MEMORY
     path: Path | None = None
 
     @cached_property
     def train(self) -> np.ndarray:
         """Read whole, however large. imstats itself uses `excerpt` and `stream`."""
-        return finite(self.rows[()], self.rows) if self.streams else self.rows
+        return finite(hdf5.read_whole(self.rows), self.rows) if self.streams else self.rows
 
     @property
     def fit(self) -> np.ndarray:
@@ -86,9 +86,22 @@ class Validation(NamedTuple):
 
     @classmethod
     def read(cls, file: h5py.File, preprocessing: Preprocessing) -> Self:
-        no_examples = np.empty((0, *preprocessing.shape[:2]), np.float32)  # in format version 1
-        examples = file.get("examples", no_examples)[()]
-        return cls(file["validation"][()], file["positions/validation"][()], examples)
+        no_examples = np.empty((0, *preprocessing.patch_shape), np.float32)  # in format version 1
+        examples = hdf5.read_whole(file["examples"]) if "examples" in file else no_examples
+        _check_layout(file, preprocessing)
+        rows, positions = (hdf5.read_whole(file[n]) for n in ("validation", "positions/validation"))
+        return cls(rows, positions, examples)
+
+
+def _check_layout(file: h5py.File, preprocessing: Preprocessing) -> None:
+    for name in ("train", "validation"):
+        rows = file[name]
+        if rows.dtype != np.float32 or rows.shape[1:] != (preprocessing.dim,) or not len(rows):
+            raise ValueError(f"{name} must be float32 rows of length {preprocessing.dim}")
+    if file["positions/validation"].shape != (len(file["validation"]), 3):
+        raise ValueError("its validation patches and their positions differ in number")
+    if not 0 < file.attrs["holdout_rows"] < len(file["train"]):
+        raise ValueError("holdout_rows must be above 0 and below the number of training patches")
 
 
 def load_patches(path: str | Path, memory: float = MEMORY) -> Patches:
@@ -102,7 +115,7 @@ def load_patches(path: str | Path, memory: float = MEMORY) -> Patches:
             # By a second handle, which stays open and so outlasts a new file of the same name.
             rows = h5py.File(file.id.reopen())["train"]
         else:
-            rows = finite(train[()], train)
+            rows = finite(hdf5.read_whole(train), train)
         holdout_rows = int(file.attrs["holdout_rows"])
         settings = hdf5.read_tree(file["settings"])
     contents = rows, validation, holdout_rows, preprocessing, settings, positions, examples
@@ -156,4 +169,6 @@ def write_patches(
         if copied:
             validation_sets[0][:], validation_sets[1][:] = copied.rows, copied.positions
             examples = [copied.examples]
-        file["examples"] = np.concatenate(examples)[:EXAMPLES].reshape(-1, *preprocessing.shape[:2])
+        file["examples"] = np.concatenate(examples)[:EXAMPLES].reshape(
+            -1, *preprocessing.patch_shape
+        )

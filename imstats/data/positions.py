@@ -15,6 +15,7 @@ BAND_ROWS = 128  # a large photograph is worked through in bands that fit a proc
 LEVELS_PER_OCTAVE = 32
 FLAT_VARIANCE = 2.0**-20  # of a standardised image; patches below it are level 0 and never used
 LEVEL_COUNT = 28 * LEVELS_PER_OCTAVE
+TRANSPARENT = -1  # the level of a patch with a pixel that is not data
 
 
 class Part(IntEnum):
@@ -65,29 +66,40 @@ def image_parts(count: int, rng: np.random.Generator) -> list[Part]:
 
 
 def contrast_levels(image: np.ndarray, size: int) -> np.ndarray:
-    """The level of every position, of shape (height − size + 1, width − size + 1)."""
-    height, width = image.shape
+    """The level of every position, of shape (height − size + 1, width − size + 1).
+
+    In colour the variance is the mean of each channel's own, so a patch of one colour is flat.
+    """
+    height, width = image.shape[:2]
     if min(height, width) < size:
-        return np.empty((0, 0), np.uint16)
-    levels = np.empty((height - size + 1, width - size + 1), np.uint16)
+        return np.empty((0, 0), np.int16)
+    levels = np.empty((height - size + 1, width - size + 1), np.int16)
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return cv2.blur(values, (size, size), anchor=(0, 0))[: 1 - size, : 1 - size]
+
     for top in range(0, len(levels), BAND_ROWS):
         rows = levels[top : top + BAND_ROWS]
+        band = image[top : top + len(rows) + size - 1]
+        hidden = np.isnan(band if band.ndim == 2 else band[..., 0])
         # In float64, for the variance of a flat patch is a difference of equals.
-        band = image[top : top + len(rows) + size - 1].astype(np.float64)
-        mean, power = (
-            cv2.blur(values, (size, size), anchor=(0, 0))[: len(rows), : rows.shape[1]]
-            for values in (band, band**2)
-        )
-        relative = (power - mean**2).astype(np.float32) / FLAT_VARIANCE
-        rows[:] = (LEVELS_PER_OCTAVE * np.log2(relative.clip(min=1))).clip(max=LEVEL_COUNT - 1)
+        band = (np.nan_to_num(band) if hidden.any() else band).astype(np.float64)
+        variance = (means(band**2) - means(band) ** 2).astype(np.float32)
+        variance = variance if band.ndim == 2 else variance @ np.full(3, 1 / 3, np.float32)
+        octaves = np.log2((variance / FLAT_VARIANCE).clip(min=1))
+        rows[:] = (LEVELS_PER_OCTAVE * octaves).clip(max=LEVEL_COUNT - 1)
+        if hidden.any():
+            rows[means(hidden.astype(np.float32)) > 0] = TRANSPARENT
     return levels
 
 
 def cut_patches(image: np.ndarray, size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The patches at these positions, (count, pixels)."""
+    """The patches at these positions, (count, values). A pixel's channels lie together."""
+    channels = image.size // (image.shape[0] * image.shape[1])
+    windows = sliding_window_view(image.reshape(len(image), -1), (size, size * channels))
     # With a patch's row as one item, NumPy copies twice as fast.
-    lines = sliding_window_view(image, (size, size)).view(f"V{size * image.itemsize}")[..., 0]
-    return lines[rows, columns].view(image.dtype)
+    lines = windows.view(f"V{size * channels * image.itemsize}")[..., 0]
+    return lines[rows, channels * columns].view(image.dtype)
 
 
 def lowest_level(histogram: np.ndarray, variance_cut: float) -> int:

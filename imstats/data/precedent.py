@@ -13,6 +13,7 @@ from imstats.data.preprocessing import Preprocessing
 from imstats.data.settings import PatchSettings
 from imstats.errors import require
 
+LAYOUT = ("axes", "variable")
 OWN_SETTINGS = ("count", "or_all", "validation", "seed")  # the rest make up the preprocessing
 
 
@@ -25,17 +26,20 @@ class Precedent:
             sources = hdf5.read_tree(file["sources"])
             self.validation = Validation.read(file, self.preprocessing)
             images, held = file["positions/train"][:, 0], int(file.attrs["holdout_rows"])
-        self.names, self.digests = list(sources["name"]), list(sources["sha256"])
+        self.names, self.digests = set(sources["name"]), list(sources["sha256"])
         served = images[:-held], images[-held:], self.validation.positions[:, 0]
         # Where whole images serve one part, they must go on serving it.
         self.parts = {self.digests[i]: part for part in Part for i in np.unique(served[part])}
 
-    def settings(self, asked: PatchSettings) -> PatchSettings:
-        """`asked`, with this file's preprocessing."""
-        taken = {}
+    def settings(self, asked: PatchSettings, same_files: bool) -> PatchSettings:
+        """`asked`, with this file's preprocessing, and for the same files its way to read them."""
+        taken = {
+            name: getattr(asked, name) or self.stored.get(name) for name in LAYOUT if same_files
+        }
         for field in fields(PatchSettings):
             name, given = field.name, getattr(asked, field.name)
-            if name in OWN_SETTINGS or (name == "dim" and self.stored.get("whitening") == "filter"):
+            filtered = self.stored.get("whitening") == "filter"
+            if name in OWN_SETTINGS + LAYOUT or (name == "dim" and filtered):
                 continue
             taken[name] = self.stored.get(name, field.default)
             require(

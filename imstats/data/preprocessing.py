@@ -1,6 +1,7 @@
 """The way from pixels to a model's coordinates and back, as patch and model files store it."""
 
 import hashlib
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -35,8 +36,21 @@ class Preprocessing:
     min_variance: float  # patches of a standardised image with less were not sampled
 
     @property
+    def colour(self) -> bool:
+        return self.shape[2] == 3
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        """That of a patch as an array: a grey one has no axis for channels."""
+        return self.shape if self.colour else self.shape[:2]
+
+    @property
     def whiten(self) -> Whiten | WhiteningFilter:
         return next(step for step in self.steps if isinstance(step, Whiten | WhiteningFilter))
+
+    @property
+    def dim(self) -> int:
+        return self.whiten(np.zeros((1, math.prod(self.shape)), np.float32)).shape[1]
 
     @property
     def downsample(self) -> int:
@@ -68,17 +82,17 @@ class Preprocessing:
             for name, value in asdict(ours).items()
         )
 
-    def prepare(self, grey: np.ndarray) -> np.ndarray:
-        """A whole image, (height, width), as it is when patches are cut from it."""
-        return apply_steps(tuple(s for s in self.steps if isinstance(s, ImageStep)), grey)
+    def prepare(self, image: np.ndarray) -> np.ndarray:
+        """A whole image as it is when patches are cut from it."""
+        return apply_steps(tuple(s for s in self.steps if isinstance(s, ImageStep)), image)
 
     def encode(self, patches: np.ndarray) -> np.ndarray:
         """Patches of a prepared image, (count, pixels), as coordinates, (count, dim)."""
         return apply_steps(tuple(s for s in self.steps if isinstance(s, PatchStep)), patches)
 
     def to_pixels(self, x: np.ndarray) -> np.ndarray:
-        """V⁻x (Eq. 23), of shape (count, height, width), up to each patch's mean and contrast."""
-        return (x @ self.whiten.dewhitening.T).reshape(-1, *self.shape[:2])
+        """V⁻x (Eq. 23), as patches, up to each patch's mean and contrast."""
+        return (x @ self.whiten.dewhitening.T).reshape(-1, *self.patch_shape)
 
     def to_tree(self) -> Tree:
         return {
@@ -93,6 +107,8 @@ class Preprocessing:
         steps = {
             fields.pop("order"): STEPS[kind](**fields) for kind, fields in tree["steps"].items()
         }
-        return cls(
-            tuple(tree["shape"]), tuple(steps[i] for i in sorted(steps)), tree["min_variance"]
-        )
+        shape, chain = tuple(tree["shape"]), tuple(steps[i] for i in sorted(steps))
+        found = cls(shape, chain, float(tree["min_variance"]))
+        if found.fingerprint != tree["fingerprint"]:
+            raise ValueError("its preprocessing does not match its fingerprint")
+        return found

@@ -1,8 +1,10 @@
 """The choices behind a patch file. The defaults are the paper's."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from imstats.data.limits import MAX_COUNT, MAX_PATCH_VALUES, require_at_most
 from imstats.errors import require, require_positive, require_seed
 
 IntensityName = Literal["log", "none"]
@@ -12,7 +14,13 @@ WhiteningName = Literal["pca", "filter"]
 FILTER_SIDE = 9
 DEFAULT_VALIDATION = 20_000
 MEMORY = 2.0  # gigabytes of patches; fixed, so that no fit depends on what else is running
-MAX_SIZE = 100  # the covariance and its eigenvectors take size⁴ numbers each
+
+
+def check_axes(axes: str | None) -> None:
+    require(
+        axes is None or "".join(sorted(axes)) in ("xy", "nxy", "cxy", "cnxy"),
+        f"axes must have the letters y and x, and may have n and c, each once; not {axes!r}",
+    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,13 @@ class PatchSettings:
     whitening: WhiteningName = "pca"
     scramble: bool = False
     or_all: bool = False  # take all the training patches there are, if that is under `count`
+    colour: bool = False
+    axes: str | None = None  # of arrays, as letters: n for images, y rows, x columns, c colours
+    variable: str | None = None  # of .mat files
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, 3 if self.colour else 1
 
     @property
     def coordinates(self) -> int:
@@ -48,7 +63,10 @@ class PatchSettings:
             downsample=self.downsample,
         )
         require_seed(self.seed)
-        require(2 <= self.size <= MAX_SIZE, f"size must be from 2 to {MAX_SIZE}, not {self.size}")
+        require_at_most(MAX_COUNT, count=self.count, validation=self.validation)
+        largest = math.isqrt(MAX_PATCH_VALUES // self.shape[2])
+        require(2 <= self.size <= largest, f"size must be from 2 to {largest}, not {self.size}")
+        check_axes(self.axes)
         require(
             0 <= self.variance_cut < 1,
             f"the variance cut must be at least 0 and below 1, not {self.variance_cut}",
@@ -59,13 +77,14 @@ class PatchSettings:
         if self.whitening == "pca":
             self._check_dim()
         else:
+            require(not self.colour, "a whitening filter is for grey patches: leave out colour")
             require(self.dim == PatchSettings.dim, "a filter reduces no dimensions: leave out dim")
             require(self.size > FILTER_SIDE, f"a whitening filter needs a size above {FILTER_SIDE}")
 
     def _check_dim(self) -> None:
         require(self.dim >= 3 or not self.sphere, "the sphere needs a dim of at least 3")
         require(
-            self.dim < self.size**2,
+            self.dim < math.prod(self.shape),
             f"dim is {self.dim}, but {self.size}×{self.size} patches without their mean "
-            f"have rank {self.size**2 - 1} at most",
+            f"have rank {math.prod(self.shape) - 1} at most",
         )

@@ -1,6 +1,7 @@
 """Find the image files that the user means."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -9,35 +10,52 @@ from imstats.data.decoding import SUFFIXES
 from imstats.errors import require
 
 DEFAULT_PHOTOGRAPHS = ("camera", "grass", "gravel", "brick", "chelsea", "coffee", "astronaut")
+ENDINGS_SHOWN = 8
 
 
-def find_images(paths: Sequence[str | Path]) -> tuple[list[Path], int]:
-    """Return the images at or under `paths`, and how many other files lie there.
+def default_photographs() -> list[Path]:
+    """Those that come inside scikit-image. The last three are in colour."""
+    folder = Path(str(resources.files("skimage") / "data"))
+    return [folder / f"{name}.png" for name in DEFAULT_PHOTOGRAPHS]
 
-    With no paths, return the photographs that come inside scikit-image.
-    """
-    if not paths:
-        folder = Path(str(resources.files("skimage") / "data"))
-        return [folder / f"{name}.png" for name in DEFAULT_PHOTOGRAPHS], 0
+
+def find_images(paths: Sequence[str | Path]) -> tuple[list[Path], Counter[str]]:
+    """Return the image files at or under `paths`, and counts of what else lies there."""
     images: list[Path] = []
-    others = 0
+    others: list[Path] = []
+    passed_over: Counter[str] = Counter()
     for path in (Path(path).expanduser() for path in paths):
         require(path.exists(), f"there is no image or folder at {path}")
-        if not path.is_dir():
-            images.append(path)
-            continue
-        files = sorted(_visible_files(path))
+        files = sorted(_files_under(path, passed_over)) if path.is_dir() else [path]
         found = [file for file in files if file.suffix.lower() in SUFFIXES]
-        require(found, f"no images in {path} (looked for {' '.join(SUFFIXES)})")
+        require(found or not path.is_dir(), _none_in(path))
         images += found
-        others += len(files) - len(found)
-    return images, others
+        others += set(files) - set(found)
+    require(images, _none_in(", ".join(map(str, paths[:3]))))
+    for path in images:  # reading a pipe would wait for ever
+        require(path.is_file(), f"cannot read {path}: it is a broken link or not a regular file")
+    if others:
+        # Naming the endings shows if photographs in a format such as HEIC are among them.
+        endings = Counter(path.suffix.lower() or "no ending" for path in sorted(others))
+        shown = ", ".join(ending for ending, _ in endings.most_common(ENDINGS_SHOWN))
+        passed_over[f"files of other kinds ({shown})"] = len(others)
+    return images, passed_over
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def _none_in(place: object) -> str:
+    return f"no images in {place} (looked for {' '.join(SUFFIXES)})"
+
+
+def _files_under(folder: Path, passed_over: Counter[str]) -> Iterator[Path]:
     def fail(error: OSError) -> None:
         raise error  # by default os.walk passes over a folder that it cannot read
 
+    def visible(names: list[str]) -> list[str]:
+        shown = [name for name in names if not name.startswith(".")]
+        passed_over["hidden files and folders"] += len(names) - len(shown)
+        return shown
+
     for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
+        folders[:] = visible(folders)
+        passed_over["links to folders"] += sum(Path(parent, n).is_symlink() for n in folders)
+        yield from (Path(parent, name) for name in visible(names))

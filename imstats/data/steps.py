@@ -1,6 +1,7 @@
 """The steps of preprocessing (Gutmann & Hyvärinen 2012, section 5.1).
 
-Image steps map a (height, width) array to another, and patch steps map patches, one a row.
+Image steps map a (height, width) or (height, width, 3) array to another, in which NaN marks
+transparent pixels. Patch steps map patches, one a row.
 Each step prints as a line for the user, and its fields are what a file stores.
 """
 
@@ -33,6 +34,10 @@ class PatchStep(Step):
     pass
 
 
+def _peak(values: np.ndarray) -> np.floating | int:
+    return np.fmax.reduce(values, axis=None) or 1
+
+
 @dataclass(frozen=True, eq=False)
 class Gamma(ImageStep):
     kind = "gamma"
@@ -41,8 +46,8 @@ class Gamma(ImageStep):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if self.exponent == 1:
             return values
-        require(values.min() >= 0, "it has negative values, which gamma cannot take")
-        return (values / (values.max() or 1)) ** self.exponent
+        require(not (values < 0).any(), "it has negative values, which gamma cannot take")
+        return (values / _peak(values)) ** self.exponent
 
     def __str__(self) -> str:
         return f"{self.exponent:g}" + (" (values as stored)" if self.exponent == 1 else "")
@@ -55,7 +60,7 @@ class Downsample(ImageStep):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         k = self.factor
-        height, width = (length // k for length in values.shape)
+        height, width = (length // k for length in values.shape[:2])
         whole = values[: k * height, : k * width]
         if k == 1 or not whole.size:
             return whole
@@ -74,9 +79,9 @@ class Intensity(ImageStep):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if self.transform == "none":
             return values
-        require(values.min() >= 0, "it has negative values, which have no logarithm")
+        require(not (values < 0).any(), "it has negative values, which have no logarithm")
         # Zeros become the darkest level that was measured, whatever the file's scale.
-        darkest = values.min(where=values > 0, initial=values.max() or 1)
+        darkest = values.min(where=values > 0, initial=_peak(values))
         return np.log(np.maximum(values, darkest))
 
     def __str__(self) -> str:
@@ -87,8 +92,13 @@ class Standardise(ImageStep):
     kind = "standardise"
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        centred = values - float(values.mean(dtype=np.float64))
-        centred /= cv2.meanStdDev(centred)[1].item() or 1
+        mean = values.mean(dtype=np.float64)
+        seen = ~np.isnan(values) if np.isnan(mean) else None
+        if seen is not None and seen.any():
+            mean = values[seen].mean(dtype=np.float64)
+        centred = values - float(mean)
+        data = centred.reshape(len(values), -1) if seen is None else centred[seen]
+        centred /= (data.size and cv2.meanStdDev(data)[1].item()) or 1
         return centred
 
     def __str__(self) -> str:
@@ -108,8 +118,15 @@ class Scramble(Step):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         # Seeded by the image too: every pass must see the same one, and no two may share phases.
         rng = np.random.default_rng([self.seed, zlib.crc32(values.tobytes())])
-        phases = np.sign(np.fft.rfft2(rng.standard_normal(values.shape, np.float32)))
-        return np.fft.irfft2(np.abs(np.fft.rfft2(values)) * phases, values.shape)
+        shape, planes = values.shape[:2], np.moveaxis(np.atleast_3d(np.nan_to_num(values)), 2, 0)
+        phases = np.sign(np.fft.rfft2(rng.standard_normal(shape, np.float32)))
+        spectra = np.fft.rfft2(planes)
+        # Channels keep their phases relative to one another, and so their correlations.
+        relative = (
+            spectra * np.sign(spectra.sum(axis=0)).conj() if len(planes) > 1 else abs(spectra)
+        )
+        scrambled = np.moveaxis(np.fft.irfft2(relative * phases, shape), 0, 2)
+        return np.where(np.isnan(values), np.nan, scrambled.reshape(values.shape))
 
     def __str__(self) -> str:
         return "random phases under each image's amplitude spectrum, as a control"

@@ -63,7 +63,17 @@ def load_model(path: str | Path, device: str | torch.device = "cpu") -> EnergyMo
         )
         model.c.data.fill_(tree["c"])
         model.history = tree["history"]
+        _check_whole(model)
     return model.to(device)
+
+
+@torch.no_grad()
+def _check_whole(model: EnergyModel) -> None:
+    if not all(values.isfinite().all() for values in model.state_dict().values()):
+        raise ValueError("it has NaN or infinite parameters")
+    if model.preprocessing and model.preprocessing.dim != model.dim:
+        raise ValueError("its whitening and its filters differ in dimension")
+    model(torch.zeros(1, 1).expand(1, model.dim))  # fails unless the parts fit together
 
 
 def _part_to_tree(part: Any) -> Tree:
@@ -72,5 +82,6 @@ def _part_to_tree(part: Any) -> Tree:
 
 
 def _part_from_tree(tree: Tree) -> Any:
-    part = Part.kinds[tree.pop("kind")]
-    return part(**{name: torch.as_tensor(array) for name, array in tree.items()})
+    if (kind := tree.pop("kind")) not in Part.kinds:
+        raise ValueError(f"it has a part of the unknown kind {kind!r}")
+    return Part.kinds[kind](**{name: torch.as_tensor(array) for name, array in tree.items()})

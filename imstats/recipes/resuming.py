@@ -20,7 +20,7 @@ KEY_DIGITS = 12
 def checkpoint_path(
     output: Path, settings: object, patches: Patches, init: EnergyModel | None
 ) -> Path:
-    """Its name holds a hash of all that decides the result, so no other fit reads or replaces it."""
+    """Named by a hash of all that decides the result, so no other fit reads or replaces it."""
     arrays = [patches.validation]
     if not patches.streams:
         arrays.append(patches.train)
