@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imstats.analysis.colour import patterns
+
 GOOD_FIT = 0.7  # of R²
 ITERATIONS = 25
 STARTS = [(1.0, 0.12), (1.0, 0.3), (0.5, 0.07)]  # factors on the peak frequency, and σ / side
@@ -53,7 +55,11 @@ def gabor_images(fits: Gabors, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def fit_gabors(images: np.ndarray) -> Gabors:
-    """Fit each of `images`, (count, height, width), from several starts, and keep its best."""
+    """Fit each of `images`, (count, height, width), from several starts, and keep its best.
+
+    A colour image is fitted along its principal colour.
+    """
+    images = patterns(images)
     count, shape = len(images), images.shape[1:]
     peaks = np.abs(images).max(axis=(1, 2)).clip(min=1e-30)
     scaled = images / peaks[:, None, None]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imstats.analysis.colour import patterns
 from imstats.analysis.gratings import Tuning, grating_tuning
 from imstats.analysis.receptive_fields import (
     filter_weights,
@@ -81,5 +82,5 @@ def low_frequency_units(model: EnergyModel) -> np.ndarray:
 def unit_tuning(model: EnergyModel, shuffle: bool = False) -> Tuning:
     """Each second-layer unit's tuning to gratings; with `shuffle`, that of the control."""
     pooling, norms = pooling_weights(model), np.linalg.norm(filter_weights(model), axis=1)
-    filters = pixel_filters(model) / norms[:, None, None]
+    filters = patterns(pixel_filters(model)) / norms[:, None, None]
     return grating_tuning(filters, shuffled(pooling) if shuffle else pooling)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import convolve2d
 
+from imstats.analysis.colour import Colours, patterns, principal_colours
 from imstats.data.steps import WhiteningFilter
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
@@ -43,8 +44,15 @@ def optimal_stimuli(model: EnergyModel) -> np.ndarray:
     return preprocessing_of(model).to_pixels(filter_weights(model))
 
 
+def filter_colours(model: EnergyModel) -> Colours:
+    """The principal colour of each filter's weights on pixels."""
+    require(preprocessing_of(model).colour, f"{model.name} was fitted to grey patches")
+    return principal_colours(pixel_filters(model))
+
+
 def strokes(images: np.ndarray) -> Strokes:
     """Take orientation from each image's power spectrum, and place and length from its peaks."""
+    images = patterns(images)
     height, width = images.shape[1:]
     power = np.abs(np.fft.fft2(images, (2 * height, 2 * width))) ** 2
     wave = np.fft.fftfreq(2 * width) + 1j * np.fft.fftfreq(2 * height)[:, None]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imstats.data import arrays
 from imstats.data.decoding import stacks
 from imstats.data.decoding.intensities import intensities
 from imstats.data.decoding.picture import BYTES_A_VALUE, naming
@@ -44,7 +43,7 @@ def import_patches(
     check_axes(axes)
     with claiming(output := Path(output), [path] if path else []):
         with naming(path or Path("the array")):
-            array = stacks.load(path, variable) if path else arrays.real_array(patches, "it")
+            array = stacks.load(path, variable) if path else np.asarray(patches)
             strip = _strip(array, axes, colour, matlab=bool(path and stacks.is_matlab(path)))
         size = strip.shape[1]
         fixed = {"size": size, "downsample": 1, "variance_cut": 0.0, "count": len(strip) // size}

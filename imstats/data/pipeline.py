@@ -81,10 +81,11 @@ def whiten_and_write(
             summary["variance cut"] = f"{settings.variance_cut:g} (share of positions left out)"
         name = "whiten" if step is preprocessing.whiten else step.kind.replace("_", " ")
         summary[name] = str(step)
-    separation = supply.separation or f"from separate {settings.split}"
+    origin = supply.separation or f"from separate {settings.split}"
+    origin = f"of {like.path}" if like and copied else origin
     return summary | {
         "train": f"{fit + holdout:,} patches, of which {holdout:,} are held out for stopping",
-        "validation": f"{validation:,} patches {f'of {like.path}' if like and copied else separation}",
+        "validation": f"{validation:,} patches {origin}",
     }
 
 

@@ -33,7 +33,7 @@ class Precedent:
 
     def settings(self, asked: PatchSettings, same_files: bool) -> PatchSettings:
         """`asked`, with this file's preprocessing, and for the same files its way to read them."""
-        taken = {
+        taken: hdf5.Tree = {
             name: getattr(asked, name) or self.stored.get(name) for name in LAYOUT if same_files
         }
         for field in fields(PatchSettings):

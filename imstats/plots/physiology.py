@@ -6,6 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from imstats.analysis.colour import patterns
 from imstats.analysis.gabors import GOOD_FIT, Gabors, fit_gabors, gabor_images
 from imstats.analysis.gratings import FREQUENCIES, ORIENTATIONS, Tuning
 from imstats.analysis.pooling import live_outputs, unit_tuning
@@ -18,7 +19,7 @@ EXAMPLES = 20
 
 def plot_gabors(model: EnergyModel, fits: Gabors | None = None) -> Figure:
     """Filters beside their fits, from best to worst, and the parameters of the good fits."""
-    images = pixel_filters(model)
+    images = patterns(pixel_filters(model))
     fits, side = fits or fit_gabors(images), images.shape[1]
     is_good = fits.r_squared > GOOD_FIT
     good = Gabors(*(values[is_good] for values in fits))

@@ -86,7 +86,7 @@ def _draw_weights(axes: Axes, weights: np.ndarray, top: float) -> None:
 
 def _draw_pooled(axes: Axes, images: np.ndarray, strengths: np.ndarray) -> None:
     show_tiles(axes, images, FILTERS_SHOWN)
-    count, height, width = images.shape
+    count, height, width = images.shape[:3]
     left = np.arange(count) * (width + 1) - 0.5
     axes.barh(1.08 * height, width * strengths, 0.1 * height, left, color="black")
     axes.set_ylim(1.15 * height, -0.5)

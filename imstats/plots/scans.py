@@ -15,8 +15,8 @@ def plot_scan(scan: Scan) -> Figure:
     skip = max(1, max(height, width) // MAX_PIXELS_A_SIDE)
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     grey, values = scan.image[::skip, ::skip], scan.log_density[::skip, ::skip]
-    scored = values[np.isfinite(values)]
-    dark, bright = np.quantile(grey, [0.005, 0.995])
+    scored, seen = values[np.isfinite(values)], np.isfinite(grey)
+    dark, bright = np.quantile(grey[seen], [0.005, 0.995]) if seen.any() else (0, 1)
     low, high = np.quantile(scored, [0.01, 0.99]) if scored.size else (0, 1)
 
     figure = Figure(figsize=(12, 0.8 + 5.1 * min(height / width, 1.6)), layout="constrained")

@@ -12,17 +12,22 @@ GREY = colormaps["gray"].with_extremes(bad="white")
 
 
 def mosaic(images: np.ndarray, columns: int) -> np.ndarray:
-    """Tile (count, height, width) with NaN gaps, each image scaled to ±1 so that 0 is mid-grey."""
-    peaks = np.abs(images).max(axis=(1, 2), keepdims=True)
+    """Tile grey or colour images with NaN gaps, each scaled to ±1 so that 0 is mid-grey."""
+    channels = images.shape[3:]
+    peaks = np.abs(images).max(axis=tuple(range(1, images.ndim)), keepdims=True)
     scaled = images / np.where(peaks > 0, peaks, 1)
-    padded = np.pad(scaled, [(0, -len(images) % columns), (0, 1), (0, 1)], constant_values=np.nan)
-    _, height, width = padded.shape
-    rows = padded.reshape(-1, columns, height, width).swapaxes(1, 2)
-    return rows.reshape(-1, columns * width)[:-1, :-1]
+    gaps = [(0, -len(images) % columns), (0, 1), (0, 1), (0, 0)][: images.ndim]
+    padded = np.pad(scaled, gaps, constant_values=np.nan)
+    rows = padded.reshape(-1, columns, *padded.shape[1:]).swapaxes(1, 2)
+    return rows.reshape(-1, columns * padded.shape[2], *channels)[:-1, :-1]
 
 
 def show_tiles(axes: Axes, images: np.ndarray, columns: int) -> None:
-    axes.imshow(mosaic(images, columns), cmap=GREY, vmin=-1, vmax=1, interpolation="none")
+    tiles = mosaic(images, columns)
+    if tiles.ndim == 3:
+        axes.imshow(np.nan_to_num((tiles + 1) / 2, nan=1), interpolation="none")
+    else:
+        axes.imshow(tiles, cmap=GREY, vmin=-1, vmax=1, interpolation="none")
     axes.set_axis_off()
 
 
@@ -36,7 +41,7 @@ def show_bars(axes: Axes, lengths: np.ndarray, shape: tuple[int, ...], columns: 
 
 
 def plot_patches(panels: Mapping[str, np.ndarray]) -> Figure:
-    """A square of tiles for each titled stack of images, (count, height, width), three abreast."""
+    """A square of tiles for each titled stack of grey or colour images, three abreast."""
     abreast = min(3, len(panels))
     rows, side = math.ceil(len(panels) / abreast), 4 if len(panels) > 1 else 7
     figure = Figure(figsize=(side * abreast, (side + 0.3) * rows), layout="constrained")

@@ -13,10 +13,10 @@ from imstats.data.patch_file import Patches
 from imstats.data.survey import Track
 from imstats.errors import require
 from imstats.models.energy import EnergyModel
-from imstats.models.model_file import has_part
+from imstats.models.model_file import has_part, preprocessing_of
 from imstats.models.parts import Pooling
 from imstats.plots.saving import save_figure
-from imstats.recipes.findings import filter_columns, findings, unit_columns
+from imstats.recipes.findings import colour_columns, filter_columns, findings, unit_columns
 from imstats.recipes.gallery import entries
 from imstats.recipes.report import Picture, report_page
 from imstats.recipes.tables import as_json, likelihood_tables
@@ -69,6 +69,8 @@ def _write_all(
     for name, model in models.items():
         if has_part(model, Pooling):
             texts[f"{name}-tuning.csv"] = _csv(unit_columns(model))
+        if preprocessing_of(model).colour:
+            texts[f"{name}-colour.csv"] = _csv(colour_columns(model))
     if evaluations:
         texts["table.json"] = as_json(evaluations) + "\n"
     texts[REPORT] = report_page(_about(patches), tables, pictures)
@@ -89,9 +91,9 @@ def _about(patches: Patches | None) -> str:
     source = "Figure numbers are those of Gutmann & Hyvärinen (2012), JMLR 13, 307–361."
     if not patches:
         return source
-    size = patches.preprocessing.shape[0]
+    size, kind = patches.preprocessing.shape[0], "colour " * patches.preprocessing.colour
     control = " The images are phase-scrambled, as a control." * patches.settings.get("scramble", 0)
     return (
         f"{len(patches.rows):,} training and {len(patches.validation):,} validation patches of "
-        f"{size}×{size} pixels. Whitening: {patches.preprocessing.whiten}.{control} {source}"
+        f"{size}×{size} {kind}pixels. Whitening: {patches.preprocessing.whiten}.{control} {source}"
     )

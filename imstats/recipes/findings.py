@@ -14,7 +14,7 @@ from imstats.analysis.pooling import (
     unit_tuning,
     weights_needed,
 )
-from imstats.analysis.receptive_fields import pixel_filters
+from imstats.analysis.receptive_fields import filter_colours, pixel_filters
 from imstats.analysis.responses import responses
 from imstats.analysis.splines import spline_shape
 from imstats.models.energy import EnergyModel
@@ -89,6 +89,12 @@ def _spline_cells(spline: Spline, inputs: np.ndarray) -> list[str]:
 
 def filter_columns(fits: Gabors) -> dict[str, np.ndarray]:
     return {"filter": np.arange(len(fits.x))} | fits._asdict()
+
+
+def colour_columns(model: EnergyModel) -> dict[str, np.ndarray]:
+    colours = filter_colours(model)
+    axes = dict(zip(("light_dark", "red_green", "blue_yellow"), colours.direction.T, strict=True))
+    return {"filter": np.arange(len(colours.purity)), **axes, "purity": colours.purity}
 
 
 def unit_columns(model: EnergyModel) -> dict[str, np.ndarray]:

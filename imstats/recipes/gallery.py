@@ -16,6 +16,7 @@ from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part, preprocessing_of
 from imstats.models.parts import Convolution, Pooling, Ramps, Threshold, Top
 from imstats.models.spline import Spline
+from imstats.plots.colour import plot_colour
 from imstats.plots.filters import plot_filters
 from imstats.plots.learning import plot_learning
 from imstats.plots.nonlinearities import plot_nonlinearity, plot_thresholding
@@ -39,6 +40,7 @@ CAPTIONS = {
     "learning": "The objective and the log-normaliser during training.",
     "filters": "The first layer as weights on pixels, and the images that drive it most (Fig. 11).",
     "kernels": "The filters after convolution with the whitening filter (AISTATS 2010, Fig. 2b).",
+    "colour": "The first layer's optimal stimuli, by the colour axis that their filters lie nearest.",
     "gabors": "Gabor functions fitted to the filters.",
     "pooling": "Ten second-layer units and the filters that they pool (Figs. 12 and 15a).",
     "icons": "Every live second-layer unit as an icon (Figs. 13 and 15b).",
@@ -62,6 +64,8 @@ def entries(
         yield Entry(kind, "Data and comparison", CAPTIONS[kind], draw)
     for name, model in models.items():
         drawers = {"filters": partial(plot_filters, model)}
+        if preprocessing_of(model).colour:
+            drawers["colour"] = partial(plot_colour, model)
         drawers["gabors"] = partial(plot_gabors, model, gabors[name])
         if has_part(model, Pooling):
             drawers["pooling"] = partial(plot_pooling, model)
@@ -121,7 +125,7 @@ def _data_and_noise(patches: Patches) -> dict[str, np.ndarray]:
     preprocessing, raw = patches.preprocessing, patches.examples
     panels, x = {}, patches.validation[:EXAMPLES]
     if len(raw):
-        panels["Image patches"] = raw - raw.mean(axis=(1, 2), keepdims=True)
+        panels["Image patches"] = raw - raw.mean(axis=tuple(range(1, raw.ndim)), keepdims=True)
         x = preprocessing.encode(raw.reshape(len(raw), -1))
     noise = noise_for(torch.from_numpy(patches.excerpt().fit), preprocessing.sphere)
     drawn = noise.sample(len(x), torch.Generator().manual_seed(0)).x.numpy()

@@ -13,8 +13,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from imstats.data.decoding.picture import DAMAGED, Picture, check_size
 from imstats.errors import ImstatsError, require
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp")
-SUFFIXES += (".pgm", ".ppm", ".pbm", ".pnm")
+NETPBM = (".pgm", ".ppm", ".pbm", ".pnm")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", *NETPBM)
 FORMATS = ("PNG", "JPEG", "BMP", "PPM", "WEBP")  # as Pillow names them
 
 

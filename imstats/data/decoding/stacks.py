@@ -85,7 +85,7 @@ def _usual_axes(shape: tuple[int, ...], matlab: bool) -> str:
 
 
 def _require_picture_like(array: np.ndarray, axes: str) -> None:
-    """Neighbours in an image are alike. If they are far more so along another axis, it is no image."""
+    """Neighbours in an image are alike, and not far more so along some other axis."""
     rng = np.random.default_rng(0)
     here = rng.integers(np.array(array.shape) - 1, size=(PROBES, array.ndim))
     with np.errstate(all="ignore"):  # NaN and flat arrays are dealt with later
