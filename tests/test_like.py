@@ -10,7 +10,8 @@ from images import SMALL
 
 import imstats
 from imstats.data.decoding import read_image
-from imstats.data.sources import find_images
+from imstats.data.hdf5 import FORMAT_VERSION
+from imstats.data.sources import default_photographs
 
 
 def make(images, path, like=None, **settings):
@@ -54,11 +55,11 @@ def test_other_images_get_the_same_steps_and_a_validation_set_of_their_own(
     assert other.preprocessing.fingerprint == preprocessing.fingerprint
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_released_files_serve_as_the_pattern(version, tmp_path):
     like = Path(__file__).parent / "formats" / f"patches-{version}.h5"
     first = imstats.load_patches(like)
-    images = find_images([])[0]
+    images = default_photographs()
     more = make(images, tmp_path / "b.h5", like, count=50)
     assert more.preprocessing.fingerprint == first.preprocessing.fingerprint
 

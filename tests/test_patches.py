@@ -16,7 +16,7 @@ from scipy.ndimage import gaussian_filter
 
 import imstats
 from imstats import ImstatsError
-from imstats.data import collection, shuffling, steps, survey, whitening
+from imstats.data import pipeline, shuffling, steps, survey, whitening
 from imstats.data.memory import keep_freed_memory
 
 
@@ -173,7 +173,7 @@ def test_copies_and_small_images_are_passed_over(make, tmp_path, image_folder):
 
 def test_memory_does_not_grow_with_the_count(tmp_path, monkeypatch):
     monkeypatch.setattr(shuffling, "BUCKET_BYTES", 2**20)  # so that both counts fill every buffer
-    monkeypatch.setattr(collection, "CHUNK_PIXELS", 2**14)
+    monkeypatch.setattr(pipeline, "CHUNK_PIXELS", 2**14)
     keep_freed_memory()  # whose untouched block would count as the peak
 
     def peak(count):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from imstats.analysis.colour import KINDS, Colours
-from imstats.analysis.receptive_fields import filter_colours, optimal_stimuli, strokes
+from imstats.analysis.receptive_fields import filter_colours, pixel_filters, strokes
 from imstats.models.energy import EnergyModel
 from imstats.plots.tiles import show_tiles
 
@@ -17,9 +17,9 @@ MOST_ROWS = 4  # of each kind
 
 
 def plot_colour(model: EnergyModel) -> Figure:
-    """The optimal stimuli by their nearest opponent axis, with their colours and frequencies."""
-    colours, stimuli = filter_colours(model), optimal_stimuli(model)
-    frequency = strokes(stimuli).frequency
+    """The filters by their nearest opponent axis, with their colours and frequencies."""
+    colours, images = filter_colours(model), pixel_filters(model)
+    frequency = strokes(images).frequency
     groups = {k: np.flatnonzero(colours.kind == k) for k in np.unique(colours.kind).tolist()}
     rows = [min(MOST_ROWS, math.ceil(len(group) / COLUMNS)) for group in groups.values()]
     figure = Figure(figsize=(12, 5 + 0.6 * sum(rows) + 0.3 * len(rows)), layout="constrained")
@@ -28,13 +28,13 @@ def plot_colour(model: EnergyModel) -> Figure:
     for place, (kind, group) in enumerate(groups.items()):
         ranks = np.linspace(0, len(group) - 1, min(len(group), MOST_ROWS * COLUMNS)).round()
         shown = group[np.argsort(frequency[group])][ranks.astype(int)]
-        show_tiles(tiles := figure.add_subplot(grid[place, :]), stimuli[shown], COLUMNS)
+        show_tiles(tiles := figure.add_subplot(grid[place, :]), images[shown], COLUMNS)
         some = f", of which {len(shown)} are shown" * (len(shown) < len(group))
         tiles.set_title(f"{len(group)} {KINDS[kind]}{some}, from coarse to fine", loc="left")
         spectrum.hist(
             frequency[group],
-            25,
-            (0, 0.5),
+            bins=25,
+            range=(0, 0.5),
             histtype="step",
             color=INKS[kind],
             lw=2,
@@ -54,4 +54,4 @@ def _draw_plane(axes: Axes, colours: Colours) -> None:
     axes.plot(np.cos(turn), np.sin(turn), color="0.8")
     axes.scatter(red, blue, s=12, c=[INKS[kind] for kind in np.tile(colours.kind, 2)], zorder=2)
     axes.set(xlabel="green  ↔  red", ylabel="yellow  ↔  blue", aspect="equal")
-    axes.set_title("Colours: 0 is pure light–dark, and the circle has none")
+    axes.set_title("Colour, from light–dark (centre) to pure hue (circle)")

@@ -40,7 +40,7 @@ CAPTIONS = {
     "learning": "The objective and the log-normaliser during training.",
     "filters": "The first layer as weights on pixels, and the images that drive it most (Fig. 11).",
     "kernels": "The filters after convolution with the whitening filter (AISTATS 2010, Fig. 2b).",
-    "colour": "The first layer's optimal stimuli, by the colour axis that their filters lie nearest.",
+    "colour": "The filters, grouped by the opponent colour axis that each lies nearest.",
     "gabors": "Gabor functions fitted to the filters.",
     "pooling": "Ten second-layer units and the filters that they pool (Figs. 12 and 15a).",
     "icons": "Every live second-layer unit as an icon (Figs. 13 and 15b).",
