@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from images import texture
 from PIL import Image
 
@@ -134,13 +135,49 @@ def test_mistakes_with_models(refused, patch_file, other_patch_file, model_file,
     refused("another whitening", "figures", other_patch_file, model_file)
 
 
+@pytest.mark.parametrize(
+    "arguments", [["trian"], ["train"], ["patches", "--size", "big", "-o", "p"], ["score", "--no"]]
+)
+def test_a_mistake_in_the_command_line_is_one_line(run, arguments):
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("imstats: error: ")
+
+
+def test_running_out_of_memory_is_one_line(refused, patch_file, monkeypatch):
+    monkeypatch.setattr("imstats.recipes.running.train", lambda *_, **__: torch.empty(2**60))
+    refused("out of memory", "train", patch_file, "--steps", 1, "--device", "cpu")
+
+
+def test_patches_are_imported_and_fitted(run, tmp_path):
+    np.save(tmp_path / "cut.npy", texture(0, (8 * 900, 8)).reshape(-1, 8, 8))
+    status, out, _ = run("import", tmp_path / "cut.npy", "--dim", 9, "-o", tmp_path / "p.h5")
+    assert (status, out.split()[:2]) == (0, ["patches", "900"])
+    assert run("train", tmp_path / "p.h5", "--steps", 9, "-o", tmp_path / "m.h5")[0] == 0
+    assert run("evaluate", tmp_path / "p.h5", tmp_path / "m.h5", "--max-temperatures", 9)[0] == 0
+
+
+def test_a_failure_in_one_output_leaves_the_others_as_they_were(
+    run, model_file, tmp_path, monkeypatch
+):
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("imstats.plots.saving.save_figure", full)
+    (array := tmp_path / "a.npy").write_text("old")
+    message = run("sample", model_file, "--likely", "-o", array, "-o", tmp_path / "a.png")[0]
+    assert message.endswith("a.png: No space left on device")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_a_diverged_run_saves_nothing(run, patch_file, tmp_path):
     arguments = ["--steps", 20, "--rate-scale", 1e20, "-o", tmp_path / "m.h5"]
     assert "diverged" in run("train", patch_file, *arguments)[0]
     assert not list(tmp_path.iterdir())
 
 
-def test_an_output_is_checked_before_the_work(run, patch_file):
+def test_an_output_is_checked_before_the_work(run, patch_file, model_file):
+    assert "also an input" in run("train", patch_file, "--init", model_file, "-o", model_file)[0]
     assert "also an input" in run("train", patch_file, "-o", patch_file)[0]
     assert "cannot write" in run("train", patch_file, "-o", patch_file / "m.h5")[0]
 

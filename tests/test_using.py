@@ -10,7 +10,7 @@ from images import texture, write_van_hateren
 import imstats
 from imstats import ImstatsError
 from imstats.analysis import scanning
-from imstats.data.sources import find_images
+from imstats.data.sources import default_photographs
 
 
 def above_noise(model, x):
@@ -19,7 +19,7 @@ def above_noise(model, x):
 
 
 def test_a_scan_gives_the_patches_that_the_patch_file_holds(two_layer, patches):
-    scan = imstats.scan_image(two_layer, find_images([])[0][0], responses=True)
+    scan = imstats.scan_image(two_layer, default_photographs()[0], responses=True)
     image, row, column = patches.validation_positions.T
     x, row, column = patches.validation[image == 0], row[image == 0], column[image == 0]
     s = x @ two_layer.density.filters.weight.detach().numpy().T

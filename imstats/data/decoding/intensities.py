@@ -13,7 +13,7 @@ from imstats.errors import require
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)  # ITU-R BT.709, for red, green, blue
 USUAL_STEPS = (1, 1 / 255, 1 / 65535)
 ROUNDING = 2 * float(np.finfo(np.float32).eps)
-MAX_LEVELS = 2**24  # float32 holds whole numbers up to here
+MAX_LEVELS = 2**17  # finer steps could not be told from the rounding of float32
 SAMPLE_PIXELS = 2**14  # which settle most questions without a pass over the image
 
 

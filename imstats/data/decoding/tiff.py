@@ -47,14 +47,14 @@ def _picture(page: tifffile.TiffPage) -> Picture:
     channels = CHANNELS.get(PHOTOMETRIC(page.photometric), 1)
     values, extras = samples[..., :channels], samples[..., channels:]
     alphas = [index for index, kind in enumerate(page.extrasamples) if kind in ALPHAS]
-    require(
-        channels > 1 or extras.shape[-1] == len(alphas),
-        f"it is marked as grey and has {samples.shape[-1]} channels; save it as grey or RGB",
-    )
     alpha = extras[..., alphas[0]] if alphas else None
     if alpha is not None and page.extrasamples[alphas[0]] == EXTRASAMPLE.ASSOCALPHA:
         values = values * (_full_scale(page) / np.where(alpha == 0, 1, alpha))[..., None]
     pixels = _light(values, page)
+    require(
+        channels > 1 or extras.shape[-1] == len(alphas),
+        f"it is marked as grey and has {samples.shape[-1]} channels; save it as grey or RGB",
+    )
     return Picture(pixels[..., 0] if pixels.shape[-1] == 1 else pixels, alpha)
 
 
