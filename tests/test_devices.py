@@ -90,6 +90,7 @@ def test_a_fit_makes_every_tensor_on_the_device_of_its_data(generator, kind, sph
     assert same_parameters(model, twin)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's own, on importing its compiler
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_compiled_step_has_no_graph_break(name, start_of, generator):
     model, data, noise = start_of(name)
@@ -113,7 +114,7 @@ def test_every_models_step_makes_its_tensors_on_the_device(name, start_of, gener
         assert stepper.estimate().is_cpu
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's own, on importing its compiler
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:TensorFloat32")
 def test_a_compiled_fit_follows_the_plain_one(generator, device):
     """Rounding may resample another noise point, which matters far less than another seed."""
     model, data = planted("two-layer", 4, True, 2000, generator)
