@@ -31,6 +31,7 @@ def attempt(command: list[str], seconds: float | None, how: int = signal.SIGKILL
 
 def main(patches: str, kills: int, seed: int, options: list[str]) -> None:
     rng = random.Random(seed)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job hands down SIG_IGN
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "model.h5")
         command = [sys.executable, "-m", "imstats", "train", patches, *options, "-o", str(output)]

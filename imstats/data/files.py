@@ -25,6 +25,7 @@ def claiming(path: Path, inputs: Iterable[Path] = ()) -> Iterator[None]:
                 if not folder.exists():
                     folder.mkdir(exist_ok=True)
                     undo.callback(_remove_if_empty, folder)
+                require(folder.is_dir(), f"cannot write {path}: {folder.name} is not a folder")
             try:
                 undo.enter_context(lock.acquire(blocking=False))
             except Timeout:
