@@ -75,6 +75,9 @@ train: $(model_files)
 figures: $(figures_stamp)
 best: $(best_file)
 
+# They are written whole, so make must not delete one when it is interrupted.
+.PRECIOUS: $(stage_files) $(best_file)
+
 $(patch_file): $(if $(call asked,patches,$(images) $(PATCH_OPTIONS)),$(patches_stamp) $(call code,data)) | $(environment)
 	$(python) -m imstats patches $(PATCH_OPTIONS) -o $@ $(if $(images),-- $(images))
 	@printf %s $(call quote,$(value IMAGES)) > $(run)/.images

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 EVERYTHING = ["patches", *["train"] * 6, "figures"]
 
 STAND_IN = """\
-import os, runpy, sys
+import os, runpy, sys, time
 from pathlib import Path
 arguments = sys.argv = sys.argv[1:]
 if arguments[0] != "-m":
@@ -24,10 +24,13 @@ with open("commands", "a") as log:
 if arguments[2] == "train":
     with open("threads", "a") as log:
         print(os.environ.get("OMP_NUM_THREADS"), file=log)
+for before, name in zip(arguments, arguments[1:]):
+    assert before == "-o" or not name.endswith(".h5") or Path(name).exists(), name
 if "-o" not in arguments:
     sys.exit()
 output = Path(arguments[arguments.index("-o") + 1])
 figures = [output / "ica-filters.png", output / "report.html"]
+time.sleep(0.02)  # so that a step that is begun too soon misses its input
 for path in figures if arguments[2] == "figures" else [output]:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("made")
@@ -63,6 +66,12 @@ def test_fits_that_run_side_by_side_share_the_cores(make, tmp_path):
     make("train", "JOBS=3", "cores=12")
     make("train", "RUN=alone", "MODELS=ica", "cores=12")
     assert (tmp_path / "threads").read_text().split() == ["2"] * 6 + ["None"]
+
+
+def test_with_any_number_of_jobs_each_step_runs_once_and_after_its_inputs(make):
+    assert make("-j", "figures", "train", "patches", "JOBS=9") == EVERYTHING
+    assert make("-j", "best", "figures", "evaluate") == ["patches", "train", "figures", "evaluate"]
+    assert make("-j") == []
 
 
 def test_only_what_changed_is_redone(make, tmp_path):

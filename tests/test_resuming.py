@@ -1,6 +1,10 @@
 """A fit that is interrupted ends as one that is not."""
 
 import shutil
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -120,3 +124,31 @@ def test_a_damaged_checkpoint_is_not_used(broken, tmp_path, spoil):
     model, (note,) = broken()
     assert "damaged" in note
     assert_same(model, broken(output=None)[0])
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_the_command_resumes_after_a_signal(patch_file, tmp_path, how):
+    eager = "import imstats.estimation.checkpoint as c; c.MIN_SECONDS = 0; import imstats.__main__"
+    command = [
+        sys.executable,
+        "-c",
+        eager,
+        "train",
+        patch_file,
+        "--steps=400",
+        "--device=cpu",
+        "-o",
+    ]
+    output, place = tmp_path / "m.h5", {"cwd": imstats.__path__[0] + "/.."}
+    output.write_text("old")
+    with subprocess.Popen([*command, output], **place) as first:
+        while not list(tmp_path.glob("*.checkpoint")) and first.poll() is None:
+            time.sleep(0.005)
+        first.send_signal(how)
+    assert output.read_text() == "old"
+    second = subprocess.run([*command, output], capture_output=True, check=True, **place)
+    assert b"resuming" in second.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["m.h5"]
+    patches, unbroken = imstats.load_patches(patch_file), tmp_path / "unbroken.h5"
+    imstats.train_model("two-layer", patches, steps=400, device="cpu", output=unbroken)
+    assert output.read_bytes() == unbroken.read_bytes()

@@ -62,6 +62,12 @@ def test_a_shared_ladder_finds_the_planted_model_and_its_normaliser(members):
     assert misses(model.density.filters.weight.detach(), noise, 1, 3072).max() < 4
 
 
+def test_each_member_resumes_from_its_own_state(members):
+    for broken, unbroken, seen in (member["resumed"] for member in members):
+        assert seen == [0, 30, 60, 30, 60, 90]
+        torch.testing.assert_close(broken, unbroken, rtol=0, atol=0)
+
+
 def test_members_with_other_settings_are_refused(members):
     assert all("must have the same model and settings" in m["refusal"] for m in members)
 
