@@ -2,7 +2,8 @@
 
 python scripts/update_gallery.py RUN    # a run on van Hateren's images, with best, mrf and control
 
-The run RUN-wide (docs/adaptive.md), the default run and `make simulations` must be there too.
+The runs RUN-wide (docs/adaptive.md), colour (docs/images.md) and default, and `make simulations`,
+must be there too.
 """
 
 import sys
@@ -28,6 +29,7 @@ def main(run: str) -> None:
         "control-filters": f"{run}-control/two-layer-filters",
         "wide-filters": f"{run}-wide/two-layer-filters",
         "comparison": f"{run}/comparison",
+        "colour": "colour/ica-colour",
         "patches": "default/patches",  # van Hateren's terms keep his pixels out of the repository
     }
     simulations = sorted(GALLERY.glob("simulations-default/*.png"))

@@ -51,3 +51,16 @@ def test_the_fitting_examples_converge():
     page = {}
     exec("\n".join(examples("docs/fitting.md")), page)
     assert all(fit.converged for fit in [page["result"], page["rival"], *page["fits"]])
+
+
+def test_links_lead_to_files_and_headings():
+    root = Path(__file__).parents[1]
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, f"{page.name}: {link}"

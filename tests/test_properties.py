@@ -39,7 +39,7 @@ def patch_settings(draw):
 
 
 def prepared(rgba, chosen):
-    """The image steps as docs/patches.md words them."""
+    """The image steps as docs/images.md words them."""
     x, k = np.where(rgba[..., 3:], rgba[..., :3], np.nan), chosen.downsample
     x = (x if chosen.colour else x @ [[0.2126], [0.7152], [0.0722]]) ** chosen.gamma
     height, width = len(x) // k, x.shape[1] // k

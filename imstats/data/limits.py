@@ -1,4 +1,4 @@
-"""The most that imstats takes on (docs/limits.md), and the room that this machine has."""
+"""The most that imstats takes on (docs/runs.md), and the room that this machine has."""
 
 import os
 import shutil

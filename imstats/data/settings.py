@@ -25,7 +25,7 @@ def check_axes(axes: str | None) -> None:
 
 @dataclass(frozen=True)
 class PatchSettings:
-    """See docs/patches.md. `intensity` and `downsample` default by the kind of image file."""
+    """See docs/images.md. `intensity` and `downsample` default by the kind of image file."""
 
     size: int = 25
     dim: int = 160

@@ -50,7 +50,7 @@ def train_model(
     progress: Progress = lambda check, end: None,
     note: Callable[[str], None] = lambda text: None,
 ) -> Result:
-    """Fit a named model by NCE, after any stage that it needs. See docs/training.md.
+    """Fit a named model by NCE, after any stage that it needs. See docs/models.md.
 
     With `output`, the model is saved there, and until then a checkpoint beside it lets the same
     call resume. `note` is told when one does.
