@@ -35,13 +35,17 @@ def make_patches(
     are among these. Returns each step's name and what it did.
     """
     images, output = [images] if isinstance(images, str | Path) else images, Path(output)
-    paths, litter = find_images(images) if images else (default_photographs(), Counter())
+    settings, precedent = settings or PatchSettings(), Precedent(Path(like)) if like else None
+    colour = precedent.preprocessing.colour if precedent else settings.colour
+    paths, litter = find_images(images) if images else (default_photographs(colour), Counter())
     with claiming(output, [*paths, Path(like)] if like else paths):
-        settings, precedent = settings or PatchSettings(), Precedent(Path(like)) if like else None
         if precedent:
-            same = precedent.names <= {path.name for path in paths}
-            require(images or same, f"{like} does not say where its images are: name them again")
-            settings = precedent.settings(settings, same)
+            names = {path.name for path in paths}
+            require(
+                images or names == precedent.names,
+                f"{like} does not say where its images are: name them again",
+            )
+            settings = precedent.settings(settings, same_files=names >= precedent.names)
         else:
             settings = _with_defaults_for(paths, settings)
         check_room(settings, output, fits_whitening=not precedent)

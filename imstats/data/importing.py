@@ -4,9 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +16,13 @@ from imstats.data.files import claiming
 from imstats.data.limits import MAX_COUNT, require_memory
 from imstats.data.pipeline import Supply, check_room, image_steps, whiten_and_write
 from imstats.data.positions import FLAT_VARIANCE, Chunk, Part
-from imstats.data.settings import DEFAULT_VALIDATION, PatchSettings, check_axes
+from imstats.data.settings import (
+    DEFAULT_VALIDATION,
+    IntensityName,
+    PatchSettings,
+    WhiteningName,
+    check_axes,
+)
 from imstats.data.steps import apply_steps
 from imstats.errors import require
 
@@ -32,12 +36,17 @@ def import_patches(
     axes: str | None = None,
     variable: str | None = None,
     colour: bool = False,
-    **options: Any,
+    dim: int = PatchSettings.dim,
+    validation: int | None = None,
+    gamma: float = PatchSettings.gamma,
+    intensity: IntensityName = "none",
+    sphere: bool = PatchSettings.sphere,
+    whitening: WhiteningName = PatchSettings.whitening,
+    seed: int = PatchSettings.seed,
 ) -> dict[str, str]:
     """Write a patch file from an array, or a .npy or .mat file, of square patches.
 
-    `options` are `PatchSettings`' dim, validation, gamma, intensity, sphere, whitening and seed.
-    Returns each step's name and what it did.
+    The options are as in `PatchSettings`. Returns each step's name and what it did.
     """
     path = Path(patches).expanduser() if isinstance(patches, str | Path) else None
     check_axes(axes)
@@ -46,9 +55,20 @@ def import_patches(
             array = stacks.load(path, variable) if path else np.asarray(patches)
             strip = _strip(array, axes, colour, matlab=bool(path and stacks.is_matlab(path)))
         size = strip.shape[1]
-        fixed = {"size": size, "downsample": 1, "variance_cut": 0.0, "count": len(strip) // size}
-        settings = PatchSettings(colour=colour, **fixed, **options)
-        settings = replace(settings, intensity=settings.intensity or "none")
+        settings = PatchSettings(
+            size=size,
+            count=len(strip) // size,
+            downsample=1,
+            variance_cut=0.0,
+            colour=colour,
+            dim=dim,
+            validation=validation,
+            gamma=gamma,
+            intensity=intensity,
+            sphere=sphere,
+            whitening=whitening,
+            seed=seed,
+        )
         check_room(settings, output)
         sources = {
             "name": np.array([path.name.encode(errors="replace").decode() if path else "array"]),

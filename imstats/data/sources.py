@@ -9,14 +9,14 @@ from pathlib import Path
 from imstats.data.decoding import SUFFIXES
 from imstats.errors import require
 
-DEFAULT_PHOTOGRAPHS = ("camera", "grass", "gravel", "brick", "chelsea", "coffee", "astronaut")
+IN_GREY, IN_COLOUR = ("camera", "grass", "gravel", "brick"), ("chelsea", "coffee", "astronaut")
 ENDINGS_SHOWN = 8
 
 
-def default_photographs() -> list[Path]:
-    """Those that come inside scikit-image. The last three are in colour."""
+def default_photographs(colour: bool = False) -> list[Path]:
+    """Those that come inside scikit-image."""
     folder = Path(str(resources.files("skimage") / "data"))
-    return [folder / f"{name}.png" for name in DEFAULT_PHOTOGRAPHS]
+    return [folder / f"{name}.png" for name in (IN_COLOUR if colour else IN_GREY + IN_COLOUR)]
 
 
 def find_images(paths: Sequence[str | Path]) -> tuple[list[Path], Counter[str]]:
