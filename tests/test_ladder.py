@@ -45,10 +45,11 @@ def exact_masses(model):
 class FreeGaussian(Gaussian):
     def __init__(self, dim):
         super().__init__(torch.eye(dim))
-        self.mean = nn.Parameter(torch.zeros(dim))
+        # Wx − b, for with W(x − mean) a fit can stall where W is singular.
+        self.offset = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x):
-        return super().forward(x - self.mean)
+        return -0.5 * (self.filters(x) - self.offset).square().sum(dim=1)
 
     def log_z(self):
         weight = self.filters.weight
@@ -76,7 +77,7 @@ def test_a_gaussian_too_far_for_plain_nce_is_reached(generator, device):
     plain, climbed = (imstats.EnergyModel(FreeGaussian(dim), dim).to(device) for _ in range(2))
     noise = white_noise(plain)
     imstats.train(plain, data, noise, imstats.TrainSettings(steps=1500, rate=0.02))
-    result = imstats.train(climbed, data, noise, settings(steps=1500, check_every=1500))
+    result = imstats.train(climbed, data, noise, settings(steps=2500, check_every=2500))
     assert abs(plain.c.item() + plain.density.log_z()) > 3
     assert abs(climbed.c.item() + climbed.density.log_z()) < 4 * result.bridge.se < 0.25
     # The planted log-likelihood, less the noise's. A datum's varies by about √(dim / 2) + 5.

@@ -33,8 +33,8 @@ def plot_colour(model: EnergyModel) -> Figure:
         tiles.set_title(f"{len(group)} {KINDS[kind]}{some}, from coarse to fine", loc="left")
         spectrum.hist(
             frequency[group],
-            bins=25,
-            range=(0, 0.5),
+            bins=30,
+            range=(0, 0.5**0.5),
             histtype="step",
             color=INKS[kind],
             lw=2,
