@@ -24,10 +24,10 @@ with open("commands", "a") as log:
 if arguments[2] == "train":
     with open("threads", "a") as log:
         print(os.environ.get("OMP_NUM_THREADS"), file=log)
-for before, name in zip(arguments, arguments[1:]):
-    assert before == "-o" or not name.endswith(".h5") or Path(name).exists(), name
 if "-o" not in arguments:
     sys.exit()
+for before, name in zip(arguments, arguments[1:]):
+    assert before == "-o" or not name.endswith(".h5") or Path(name).exists(), name
 output = Path(arguments[arguments.index("-o") + 1])
 figures = [output / "ica-filters.png", output / "report.html"]
 time.sleep(0.02)  # so that a step that is begun too soon misses its input

@@ -65,7 +65,7 @@ def test_a_larger_batch_shortens_the_run_unless_its_steps_are_given(patches):
     assert larger["steps"] == usual["steps"] / 2
     assert settings(steps=7, batch=3072)["steps"] == 7
     assert [for_batch(RECIPES["ica"], False, None, gpus).batch for gpus in (0, 1)] == [768, 3072]
-    with pytest.raises(ImstatsError, match="batch must be from 1"):
+    with pytest.raises(ImstatsError, match="batch must be above 0"):
         settings(batch=0)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from imstats.analysis.gabors import Gabors
 from imstats.analysis.responses import responses
 from imstats.data.patch_file import EXAMPLES, Patches
+from imstats.data.steps import RemoveMean
 from imstats.models.energy import EnergyModel
 from imstats.models.model_file import has_part, preprocessing_of
 from imstats.models.parts import Convolution, Pooling, Ramps, Threshold, Top
@@ -125,8 +126,9 @@ def _data_and_noise(patches: Patches) -> dict[str, np.ndarray]:
     preprocessing, raw = patches.preprocessing, patches.examples
     panels, x = {}, patches.validation[:EXAMPLES]
     if len(raw):
-        panels["Image patches"] = raw - raw.mean(axis=tuple(range(1, raw.ndim)), keepdims=True)
-        x = preprocessing.encode(raw.reshape(len(raw), -1))
+        rows = raw.reshape(len(raw), -1)
+        centred = RemoveMean()(rows) - preprocessing.whiten.mean  # in colour, the mean has a hue
+        panels["Image patches"], x = centred.reshape(raw.shape), preprocessing.encode(rows)
     noise = noise_for(torch.from_numpy(patches.excerpt().fit), preprocessing.sphere)
     drawn = noise.sample(len(x), torch.Generator().manual_seed(0)).x.numpy()
     panels[f"Reconstructions from {x.shape[1]} dimensions"] = preprocessing.to_pixels(x)
