@@ -2,7 +2,7 @@
 # make best | evaluate | mrf | aistats | control [the same variables]
 # make simulations [SIZE=full]
 # make gpu-check [IMAGES=folder] [RUN=name]
-# make test
+# make test | test-all | lint
 # The variables are described in docs/make.md.
 
 IMAGES =
@@ -16,7 +16,7 @@ SIZE = default
 PYTHON =
 JOBS =
 
-.PHONY: all patches train figures best evaluate mrf aistats control simulations gpu-check test lint
+.PHONY: all patches train figures best evaluate mrf aistats control simulations gpu-check test test-all lint
 .SUFFIXES:
 
 # A fit gains little from a second core, so up to three run side by side. Their progress bars
@@ -133,8 +133,8 @@ gpu-check: $(patch_file)
 $(patches_stamp) $(train_stamp) $(best_stamp):
 	@mkdir -p $(run) && rm -f $(run)/$(firstword $(subst -, ,$(@F)))-* && touch $@
 
-test: | $(environment)
-	$(python) -m pytest
+test test-all: | $(environment)
+	OMP_NUM_THREADS=1 $(python) -m pytest -n auto --maxprocesses 8 --dist loadfile $(if $(filter test,$@),-m 'not slow')
 
 lint: | $(environment)
 	$(python) -m ruff check .

@@ -71,6 +71,7 @@ def test_a_von_mises_fisher_density_in_160_dimensions_has_its_closed_form():
     assert_finds(estimate(model, data), log_z)
 
 
+@pytest.mark.slow
 def test_standard_errors_are_the_spread_over_seeds():
     model, data, log_z, _ = von_mises_fisher(10, 8.0)
     results = [estimate(model, data, max_temperatures=30, seed=seed) for seed in range(15)]

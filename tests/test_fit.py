@@ -325,6 +325,7 @@ def test_many_parameters_go_without_a_dense_metric(generator):
     ) ** 0.5
 
 
+@pytest.mark.slow
 def test_a_large_model_goes_to_the_minibatch_trainer(device):
     with torch.random.fork_rng():
         torch.manual_seed(0)

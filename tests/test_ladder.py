@@ -71,6 +71,7 @@ def test_the_fit_is_the_truth_and_c_is_minus_log_z(case, generator, device):
     assert exact.exp() @ (exact - exact_masses(model)[1]) < bound < before / 3
 
 
+@pytest.mark.slow
 def test_a_gaussian_too_far_for_plain_nce_is_reached(generator, device):
     dim, count, width = 10, 20_000, 0.5
     data = (3 + width * torch.randn(count, dim, generator=generator)).to(device)
@@ -126,6 +127,7 @@ def test_weights_count_as_copies(generator):
     assert abs(weighted - best_shift(data.repeat_interleave(copies), noise, 2)) < 1e-5
 
 
+@pytest.mark.slow
 def test_rates_that_are_far_too_high_are_brought_down(generator, device):
     model = imstats.EnergyModel(FreeGaussian(20), 20).to(device)
     data = 0.7 * torch.randn(20_000, 20, generator=generator).to(device)
@@ -136,6 +138,7 @@ def test_rates_that_are_far_too_high_are_brought_down(generator, device):
     assert result.gain["train"] == pytest.approx(wanted, abs=230 / 2000 + 4 * result.bridge.se)
 
 
+@pytest.mark.slow
 def test_it_goes_back_when_the_holdout_gets_worse(generator, device, monkeypatch):
     monkeypatch.setattr(ladder, "CHECK_TEMPERATURES", 50)
     model = imstats.EnergyModel(FreeGaussian(20), 20).to(device)

@@ -43,6 +43,7 @@ def test_c_is_minus_log_z(case, nu, device):
 
 
 @pytest.mark.parametrize("case", [("ica", 2, False), ("two-layer", 4, True)], ids=str)
+@pytest.mark.slow
 def test_the_miss_shrinks_as_the_sample_grows(case, device):
     sizes = []
     for count in (200, 50_000):

@@ -64,7 +64,7 @@ def flat_gradient(value, model):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("nu", [0.5, 10])
+@pytest.mark.parametrize("nu", [pytest.param(0.5, marks=pytest.mark.slow), 10])
 def test_the_fast_gradient_has_the_mean_of_plain_autograd(patches, device, precision, nu):
     """Pooled noise, resampling and rounding together, on J_T and every parameter's gradient."""
     data, noise, rounds = torch.from_numpy(patches.fit), imstats.SphereNoise(32), 300

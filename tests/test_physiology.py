@@ -97,6 +97,7 @@ def test_scrambling_keeps_the_amplitudes_and_nothing_else(seed, height, width):
     assert not np.allclose(scrambled, Scramble(seed + 1)(image), atol=1)
 
 
+@pytest.mark.slow
 def test_gabors_come_from_photographs_and_not_from_their_spectrum(tmp_path, device):
     def localised(scramble):
         settings = imstats.PatchSettings(size=16, dim=64, count=60_000, scramble=scramble)

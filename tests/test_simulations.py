@@ -71,6 +71,7 @@ def test_a_store_resumes_only_what_the_same_code_made(tmp_path):
     assert asked == [range(2), range(2, 3), range(3, 5), range(5, 6), range(2)]
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_draws_every_figure(tmp_path, monkeypatch, capsys):
     def interrupt(*arguments):
         raise KeyboardInterrupt

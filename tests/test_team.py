@@ -72,6 +72,7 @@ def test_members_with_other_settings_are_refused(members):
     assert all("must have the same model and settings" in m["refusal"] for m in members)
 
 
+@pytest.mark.slow
 def test_the_command_in_two_processes_fits_as_one_does(patch_file, patches, tmp_path):
     output = tmp_path / "model.h5"
     options = ["--steps", 300, "--device", "cpu", "--memory", 0.002, "-o", output]

@@ -88,6 +88,7 @@ def test_rotation_climbs_and_keeps_filters_orthogonal(generator):
 
 
 @pytest.mark.parametrize("name", TABLE_1)
+@pytest.mark.slow
 def test_each_model_learns_and_repeats_for_its_seed(patches, device, name):
     first, again, other = (
         imstats.train_model(name, patches, steps=200, seed=seed, device=str(device))
