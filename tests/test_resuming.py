@@ -126,7 +126,9 @@ def test_a_damaged_checkpoint_is_not_used(broken, tmp_path, spoil):
     assert_same(model, broken(output=None)[0])
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 def test_the_command_resumes_after_a_signal(patch_file, tmp_path, how):
     eager = "import imstats.estimation.checkpoint as c; c.MIN_SECONDS = 0; import imstats.__main__"
     command = [
