@@ -36,6 +36,7 @@ def read(path: Path) -> Picture:
                 else np.array(header.convert("LA"))[..., 1]
             )
         exif = Image.Exif()
+        exif.load(header.info.get("exif", b""))  # a PNG's may follow its pixels, where OpenCV looks
         for kind, block in zip(np.ravel(kinds), metadata, strict=True):
             if kind == cv2.IMAGE_METADATA_EXIF:
                 exif.load(block.tobytes())
