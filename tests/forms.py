@@ -148,7 +148,7 @@ OF_COLOUR = EITHER | {
         lambda x: with_alpha(0.5 + (FAINT > 128) / 2)(x * (0.5 + (FAINT > 128) / 2)[..., None]),
         tiff(extrasamples=[1]),
     ),
-    "alpha.npy": of(with_alpha(FAINT), npy),
+    "alpha.npy": of(with_alpha(OPAQUE), npy),
     "channels first.npy": of(lambda x: np.stack([x.transpose(2, 0, 1)] * 2), npy),
     "colour stack.mat": of(lambda x: np.stack([x, x], axis=-1), mat()),
     "colour stack 7.3.mat": of(lambda x: np.stack([x, x], axis=-1), mat73),

@@ -56,6 +56,7 @@ def test_a_stack_gives_the_patches_of_its_images(
         ("a.npy", STACK[:3], "ambiguous"),
         ("a.mat", INDEX_LAST[..., :3], "ambiguous"),
         ("a.npy", INDEX_LAST, "ambiguous"),
+        ("a.npy", INDEX_LAST[..., :4], "RGBA or four images"),
         ("a.mat", STACK, "ambiguous"),
         ("a.npy", np.zeros((5, 6, 7, 8)), "ambiguous"),
         ("a.npy", np.random.default_rng(0).permutation(PATCHES).reshape(-1, 64), "imstats import"),

@@ -31,7 +31,7 @@ def patches(
     output: Output,
     images: Annotated[
         list[Path] | None,
-        Argument(help="Images and folders. With none, seven photographs from scikit-image."),
+        Argument(help="Images and folders. With none, photographs from scikit-image."),
     ] = None,
     size: Annotated[int, Option(help="A patch's side, in pixels.")] = PatchSettings.size,
     dim: Dim = PatchSettings.dim,

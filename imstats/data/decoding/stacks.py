@@ -53,6 +53,10 @@ def arranged(array: np.ndarray, axes: str | None, matlab: bool) -> np.ndarray:
     if not axes:
         array = array.squeeze()
         axes = _usual_axes(array.shape, matlab)
+        require(
+            axes != "yxc" or array.shape[-1] == 3 or _is_mask_like(array[..., 3]),
+            f"its shape {array.shape} is ambiguous, as RGBA or four images: {HOW_TO_SAY}",
+        )
         _require_picture_like(array, axes)
     require(
         len(axes) == array.ndim, f"its shape is {array.shape}, which --axes {axes} does not fit"
@@ -82,6 +86,10 @@ def _usual_axes(shape: tuple[int, ...], matlab: bool) -> str:
         case (_, 3, _, last), False if last > 4:
             return "ncyx"
     raise ImstatsError(f"its shape {shape} is ambiguous: {HOW_TO_SAY}")
+
+
+def _is_mask_like(plane: np.ndarray) -> bool:
+    return bool(((plane == 0) | (plane == plane.max())).mean() > 0.5)
 
 
 def _require_picture_like(array: np.ndarray, axes: str) -> None:
