@@ -43,18 +43,8 @@ class Collection:
         else:
             training = sum(source.histogram[: Part.VALIDATION].sum(axis=0) for source in sources)
             self.level = positions.lowest_level(np.asarray(training), settings.variance_cut)
-        room = [source.histogram[:, self.level :].sum(axis=1) for source in sources]
-        self.quota = self._plan(np.array(room), rng)  # (images, parts)
-
-    @property
-    def table(self) -> dict[str, np.ndarray]:
-        # Names only: a shared file should not tell where its maker keeps things.
-        names = [source.path.name.encode(errors="replace").decode() for source in self.sources]
-        return {
-            "name": np.array(names),
-            "page": np.array([source.page for source in self.sources]),
-            "sha256": np.array([source.sha256 for source in self.sources]),
-        }
+        self.room = np.array([source.histogram[:, self.level :].sum(axis=1) for source in sources])
+        self.quota = self._plan(self.room, rng)  # (images, parts)
 
     def chunks(self, purpose: str, parts: tuple[Part, ...], rows: int) -> Iterator[Chunk]:
         def choose(decoded: tuple[int, np.ndarray | None]) -> list[Chunk]:
@@ -80,11 +70,11 @@ class Collection:
         source, size = self.sources[index], self.settings.size
         image, levels = source.kept or self.survey.prepare(source.path, np.asarray(pixels))
         passes = levels >= self.level
-        room = source.histogram[:, self.level :].sum(axis=1)
         for part in parts:
             columns = self.survey.columns(image.shape[1], source.part)[part]
             candidates = np.flatnonzero(passes.take(columns, axis=1))
-            require(len(candidates) == room[part], f"{source.path} changed while it was in use")
+            unchanged = len(candidates) == self.room[index, part]
+            require(unchanged, f"{source.path} changed while it was in use")
             rng = np.random.default_rng([self.settings.seed, 1, index, part])
             chosen = np.sort(rng.choice(candidates, self.quota[index, part], replace=False))
             for start in range(0, len(chosen), chunk):

@@ -13,7 +13,7 @@ from imstats.data.memory import keep_freed_memory
 from imstats.data.pipeline import Supply, check_room, image_steps, whiten_and_write
 from imstats.data.precedent import Precedent
 from imstats.data.settings import PatchSettings
-from imstats.data.sources import default_photographs, find_images
+from imstats.data.sources import default_photographs, find_images, source_table
 from imstats.data.survey import Track
 from imstats.errors import require
 
@@ -52,8 +52,9 @@ def make_patches(
         keep_freed_memory()
         control = (steps.Scramble(settings.seed),) if settings.scramble else ()
         found = Collection(paths, image_steps(settings) + control, settings, track, precedent)
+        table = source_table((each.path, each.page, each.sha256) for each in found.sources)
         supply = Supply(
-            found.chunks, found.quota.sum(axis=0).tolist(), found.level, found.table, found.steps
+            found.chunks, found.quota.sum(axis=0).tolist(), found.level, table, found.steps
         )
         summary = {"images": f"{len(found.sources):,}{'' if images else DEFAULT_ORIGIN}"}
         passed_over = found.survey.passed_over + litter

@@ -23,6 +23,7 @@ from imstats.data.settings import (
     WhiteningName,
     check_axes,
 )
+from imstats.data.sources import source_table
 from imstats.data.steps import apply_steps
 from imstats.errors import require
 
@@ -70,11 +71,7 @@ def import_patches(
             seed=seed,
         )
         check_room(settings, output)
-        sources = {
-            "name": np.array([path.name.encode(errors="replace").decode() if path else "array"]),
-            "page": np.array([0]),
-            "sha256": np.array([hashlib.sha256(strip.data).hexdigest()]),
-        }
+        sources = source_table([(path or Path("array"), 0, hashlib.sha256(strip.data).hexdigest())])
         strip = apply_steps(steps := image_steps(settings), strip)
         usable, passed_over = _usable(strip.reshape(settings.count, size * size, -1))
         members = _split(usable, settings.validation)

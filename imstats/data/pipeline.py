@@ -19,9 +19,7 @@ from imstats.data.whitening import fit_whitening
 from imstats.errors import require
 
 CHUNK_PIXELS = 2**19  # which stay in cache from step to step
-LARGER_CHUNKS = (
-    4  # for the whitening, or adding up their products would cost as much as making them
-)
+LARGER_CHUNKS = 4  # for the whitening, or adding up products would cost as much as making them
 MIN_CHUNK = 256  # patches
 
 

@@ -36,9 +36,9 @@ class Precedent:
         taken: hdf5.Tree = {
             name: getattr(asked, name) or self.stored.get(name) for name in LAYOUT if same_files
         }
+        filtered = self.stored.get("whitening") == "filter"
         for field in fields(PatchSettings):
             name, given = field.name, getattr(asked, field.name)
-            filtered = self.stored.get("whitening") == "filter"
             if name in OWN_SETTINGS + LAYOUT or (name == "dim" and filtered):
                 continue
             taken[name] = self.stored.get(name, field.default)

@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
+
+import numpy as np
 
 from imstats.data.decoding import SUFFIXES
 from imstats.errors import require
@@ -40,6 +42,14 @@ def find_images(paths: Sequence[str | Path]) -> tuple[list[Path], Counter[str]]:
         shown = ", ".join(ending for ending, _ in endings.most_common(ENDINGS_SHOWN))
         passed_over[f"files of other kinds ({shown})"] = len(others)
     return images, passed_over
+
+
+def source_table(images: Iterable[tuple[Path, int, str]]) -> dict[str, np.ndarray]:
+    """What a patch file keeps of each image's path, page and hash."""
+    paths, pages, digests = zip(*images, strict=True)
+    # Names only: a shared file should not tell where its maker keeps things.
+    names = [path.name.encode(errors="replace").decode() for path in paths]
+    return {"name": np.array(names), "page": np.array(pages), "sha256": np.array(digests)}
 
 
 def _none_in(place: object) -> str:

@@ -35,8 +35,8 @@ class Source:
     path: Path
     page: int  # its place among the file's images
     sha256: str  # of the decoded intensities
-    packed: bytes = b""  # its histogram, compressed, for thousands of them would add up
-    kept: Prepared | None = None
+    packed: bytes  # its histogram, compressed, for thousands of them would add up
+    kept: Prepared | None
     part: Part | None = None  # if the whole image serves one
 
     @property

@@ -13,6 +13,10 @@ PrecisionName = Literal["auto", "float32", "bfloat16"]
 MIN_RUNG_SHARE = 64  # points of each kind, from which a rung's step solves for a normaliser
 
 
+def check_precision(name: str) -> None:
+    require(name in get_args(PrecisionName), "precision must be auto, float32 or bfloat16")
+
+
 @dataclass(frozen=True)
 class TrainSettings:
     """How `train` climbs J_T. Rates are keyed by the names in `model.named_parameters()`.
@@ -56,9 +60,7 @@ class TrainSettings:
         )
         require_at_most(MAX_COUNT, steps=self.steps)
         require_seed(self.seed)
-        require(
-            self.precision in get_args(PrecisionName), "precision must be auto, float32 or bfloat16"
-        )
+        check_precision(self.precision)
         require(
             self.compile in get_args(CompileName), "compile must be never, if-possible or always"
         )

@@ -11,7 +11,7 @@ from imstats.devices import find_device, uses_bfloat16
 from imstats.errors import require, require_positive
 from imstats.estimation.checkpoint import Checkpoint
 from imstats.estimation.monitor import Progress
-from imstats.estimation.settings import PrecisionName
+from imstats.estimation.settings import PrecisionName, check_precision
 from imstats.estimation.team import ALONE, Team
 from imstats.estimation.trainer import Result
 from imstats.models.energy import EnergyModel
@@ -59,7 +59,7 @@ def train_model(
     require_at_most(MAX_BATCH, batch=batch)
     require_at_most(MAX_COUNT, steps=steps, length=length)
     require(noise in (None, *get_args(NoiseName)), "noise must be uniform or adaptive")
-    require(precision in get_args(PrecisionName), "precision must be auto, float32 or bfloat16")
+    check_precision(precision)
     require(steps is None or length == 1, "give steps or length, not both")
     place, last = find_device(device), find_recipe(name, patches.preprocessing)
     adaptive = noise == "adaptive" if noise else last.ours

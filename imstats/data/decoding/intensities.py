@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from imstats.data.decoding.picture import Picture
+from imstats.data.decoding.picture import Picture, check_real
 from imstats.errors import require
 
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)  # ITU-R BT.709, for red, green, blue
@@ -23,7 +23,7 @@ def intensities(picture: Picture, colour: bool = False) -> np.ndarray:
     Levels are counted in the largest step that divides them all. Transparent pixels are NaN.
     """
     pixels, alpha = picture
-    require(pixels.dtype.kind in "biuf", f"it holds {pixels.dtype}, not real numbers")
+    check_real(pixels)
     hidden = None if alpha is None or alpha.all() else alpha == 0
     if hidden is not None:
         pixels = pixels.copy()
@@ -33,8 +33,8 @@ def intensities(picture: Picture, colour: bool = False) -> np.ndarray:
     if pixels.dtype.kind == "f":
         require(np.isfinite(pixels).all(), "it has NaN or infinite pixels")
         pixels = _whole_if_possible(pixels)
-    if pixels.dtype.kind in "iu" and _divisor(_sample(pixels)) != 1:
-        pixels = pixels // (_divisor(pixels) or 1)
+    if pixels.dtype.kind in "iu" and (divisor := _divisor(pixels)) not in (0, 1):
+        pixels = pixels // divisor
     image = pixels.astype(np.float32, order="C")
     image = image if colour else to_grey(image)
     if hidden is not None:

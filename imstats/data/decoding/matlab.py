@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from imstats.data import hdf5
+from imstats.data.decoding.picture import could_hold_images
 from imstats.data.limits import require_memory
 from imstats.errors import require
 
@@ -45,7 +46,7 @@ def _choose(variables: Variables, wanted: str | None) -> str | None:
     arrays = [
         name
         for name, (shape, kind) in variables.items()
-        if kind in NUMERIC and sum(length > 2 for length in shape) >= 2
+        if kind in NUMERIC and could_hold_images(shape)
     ]
     if wanted:
         require(wanted in arrays, f"it has no array of images named {wanted}")

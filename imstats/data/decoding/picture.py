@@ -29,6 +29,15 @@ class Picture(NamedTuple):
         return Picture(turned(self.pixels), None if self.alpha is None else turned(self.alpha))
 
 
+def could_hold_images(shape: tuple[int, ...]) -> bool:
+    """As opposed to a number, labels or the like."""
+    return sum(length > 2 for length in shape) >= 2
+
+
+def check_real(values: np.ndarray) -> None:
+    require(values.dtype.kind in "biuf", f"it holds {values.dtype}, not real numbers")
+
+
 def check_size(height: int, width: int, channels: int) -> None:
     """Call it with what the header says, before decoding."""
     require(

@@ -8,7 +8,7 @@ import numpy as np
 
 from imstats.data.arrays import read_array
 from imstats.data.decoding.matlab import read_variable
-from imstats.data.decoding.picture import Picture, check_size
+from imstats.data.decoding.picture import Picture, check_real, check_size, could_hold_images
 from imstats.errors import ImstatsError, require
 
 SUFFIXES = (".npy", ".mat")
@@ -26,7 +26,7 @@ USUAL = Layout()
 
 def read(path: Path, layout: Layout) -> Iterator[Picture]:
     array = load(path, layout.variable)
-    if sum(length > 2 for length in array.shape) >= 2:  # or it holds labels or the like
+    if could_hold_images(array.shape):
         for image in arranged(array, layout.axes, is_matlab(path)):
             check_size(*image.shape)
             yield as_picture(image)
@@ -49,7 +49,7 @@ def as_picture(image: np.ndarray) -> Picture:
 
 def arranged(array: np.ndarray, axes: str | None, matlab: bool) -> np.ndarray:
     """A view of shape (images, height, width, channels)."""
-    require(array.dtype.kind in "biuf", f"it holds {array.dtype}, not real numbers")
+    check_real(array)
     if not axes:
         array = array.squeeze()
         axes = _usual_axes(array.shape, matlab)
